@@ -1,0 +1,1 @@
+"""The `calandria` command and its reports."""

@@ -1,0 +1,1 @@
+"""The evaporator study behind `calandria demo`."""

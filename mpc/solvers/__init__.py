@@ -1,0 +1,1 @@
+"""Two solvers of the one control problem."""

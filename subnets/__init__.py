@@ -1,0 +1,22 @@
+"""What a block is, and how blocks learn."""
+
+from .blocks.arx import ARX
+from .blocks.block import Block, Parameter, Tap
+from .blocks.dense import Dense
+from .blocks.local import Local
+from .blocks.physics import Physics
+from .errors import CalandriaError, DataError, FitError, StructureError
+
+__all__ = [
+    "ARX",
+    "Block",
+    "CalandriaError",
+    "DataError",
+    "Dense",
+    "FitError",
+    "Local",
+    "Parameter",
+    "Physics",
+    "StructureError",
+    "Tap",
+]

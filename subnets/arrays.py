@@ -1,0 +1,47 @@
+"""Array types, and double precision without touching the user's JAX settings."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Array = Any  # NumPy outside a traced function, JAX inside
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def float64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Run `function` with JAX in double precision."""
+
+    @functools.wraps(function)
+    def scoped(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return scoped
+
+
+def padded(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:
+    """`array` in the leading corner of a larger one."""
+    array = np.asarray(array)
+    result = np.full(shape, fill, array.dtype)
+    result[tuple(slice(size) for size in array.shape)] = array
+    return result
+
+
+def common_shape(arrays: tuple[Array, ...]) -> tuple[int, ...]:
+    """The smallest shape that holds each of `arrays`."""
+    return tuple(max(sizes) for sizes in zip(*(np.shape(array) for array in arrays), strict=True))
+
+
+def bucket(size: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: few distinct shapes mean few compilations."""
+    power = 1 << max(size - 1, 0).bit_length()
+    return 3 * power // 4 if power >= 4 and size <= 3 * power // 4 else power

@@ -1,0 +1,96 @@
+"""What every block kind provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Flags, Floats
+
+Outputs = tuple[str, ...]
+Kernel = Callable[[dict[str, Array], Array], Array]
+
+
+class Tap(NamedTuple):
+    """A signal as it was `lag` rows ago."""
+
+    signal: str
+    lag: int
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """One array of a block's parameters."""
+
+    mask: Flags
+    """True where an entry exists. The others are zero for ever."""
+    trained: bool = True
+    """False keeps the starting value."""
+    prior: float = np.inf
+    """How far an entry is expected to move from its start: the standard deviation of the ridge penalty."""
+    size: float = 1.0
+    """A typical magnitude, in which the trainer measures its steps."""
+
+
+class Block(ABC):
+    """A prediction of one or more signals from taps.
+
+    A kind gives its taps, its parameters, their starting values, and its mathematics as one pure JAX
+    function. Derivatives, training and the lowering to CasADi follow from those.
+    """
+
+    @property
+    def scaled(self) -> bool:
+        """Whether the kernel works on standardised signals rather than in engineering units."""
+        return True
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether the kernel gives the rate of change of the outputs, for the graph to integrate."""
+        return False
+
+    @property
+    def stacks(self) -> bool:
+        """Whether zeros appended to the taps and parameters are harmless, so that blocks can run as one."""
+        return False
+
+    @property
+    def is_random(self) -> bool:
+        """Whether `start` draws random numbers, so that restarts differ."""
+        return False
+
+    @property
+    def shared(self) -> Mapping[str, float]:
+        """The scalar parameters that belong to the whole plant by name, with their starting values."""
+        return {}
+
+    def sharing(self, pool: Mapping[str, "Block"]) -> "Block":
+        """This block, knowing which block of the plant declares each shared parameter."""
+        return self
+
+    def initial_values(self, outputs: Outputs) -> Mapping[str, float]:
+        """Where outputs start when a record has no reading of them."""
+        return {}
+
+    @property
+    @abstractmethod
+    def kernel(self) -> Kernel:
+        """``kernel(parameters, taps[k]) -> outputs[n]``. Equal kernels are compiled once."""
+
+    @abstractmethod
+    def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
+        """What the kernel reads, in order."""
+
+    @abstractmethod
+    def parameters(self, outputs: Outputs) -> dict[str, Parameter]:
+        """The kernel's parameter arrays, by name."""
+
+    @abstractmethod
+    def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        """Starting values, from the taps ``x[rows, k]`` and targets ``y[rows, n]``. NaN is not measured."""
+
+    def count(self, *outputs: str) -> int:
+        """The number of parameters when the block predicts `outputs` (by default, one signal)."""
+        return sum(int(parameter.mask.sum()) for parameter in self.parameters(outputs or ("",)).values())

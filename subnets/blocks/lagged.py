@@ -1,0 +1,140 @@
+"""What Local, Dense and ARX share: lagged reads, and a linear path beside one hidden layer."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from ..arrays import Array, Flags, Floats
+from ..errors import StructureError, whole
+from ..frozen import Frozen
+from .block import Block, Kernel, Outputs, Parameter, Tap
+
+MAX_LAG = 1000
+
+Lags = int | Sequence[int]
+Reads = Sequence[str] | Mapping[str, Lags]
+
+
+def network(weights: dict[str, Array], x: Array) -> Array:
+    """y = bias + linear x + output tanh(hidden x + threshold)"""
+    # Sums of products fuse into one loop; tiny matrix products would each be a library call.
+    neurons = jnp.tanh((weights["hidden"] * x).sum(-1) + weights["threshold"])
+    return weights["bias"] + (weights["linear"] * x).sum(-1) + (weights["output"] * neurons).sum(-1)
+
+
+def _spelled_out(lags: Lags, name: str) -> tuple[int, ...]:
+    """3 means lags 1, 2 and 3; 0 means the same row."""
+    if isinstance(lags, Iterable) and not isinstance(lags, str):
+        return tuple(sorted({whole(lag, f"Each of {name}", 0, MAX_LAG) for lag in lags}))
+    return tuple(range(1, whole(lags, name, 0, MAX_LAG) + 1)) or (0,)
+
+
+def _usable(x: Floats, y: Floats) -> tuple[Flags, Flags]:
+    """Rows and taps for least squares: the least measured taps go until enough rows are complete."""
+    present, measured = np.isfinite(x), np.isfinite(y)
+    taps = np.ones(x.shape[1], bool)
+    for worst in np.argsort(present[measured].sum(0), kind="stable"):
+        if (measured & present[:, taps].all(1)).sum() > taps.sum():
+            break
+        taps[worst] = False
+    return measured & present[:, taps].all(1), taps
+
+
+@dataclass(frozen=True)
+class Lagged(Block):
+    """A block that reads signals, and its own past, at chosen lags."""
+
+    reads: Reads
+    """Signals or expressions, or a mapping from each to its own lags."""
+    _: KW_ONLY
+    lags: Lags | None = None
+    """A list, or a count: 3 means 1, 2, 3, and 0 means the same row. The default is 2."""
+    feedback: Lags | None = None
+    """The block's own lags; 0 for none. The default is `lags`, or 2 when `reads` is a mapping."""
+
+    def __post_init__(self) -> None:
+        reads = [self.reads] if isinstance(self.reads, str) else self.reads
+        if not isinstance(reads, Iterable) or not all(isinstance(read, str) and read for read in reads):
+            raise StructureError(f"reads must be a list of signal names, not {self.reads!r}.")
+        common = _spelled_out(2 if self.lags is None else self.lags, "lags")
+        if isinstance(reads, Mapping):
+            if self.lags is not None:
+                raise StructureError("Give the lags either in reads or as lags=, not both.")
+            lags = {read: _spelled_out(own, f"the lags of {read!r}") for read, own in reads.items()}
+        else:
+            lags = dict.fromkeys(reads, common)
+        if not all(lags.values()):
+            raise StructureError("A list of lags is empty. Give each read at least one lag.")
+        feedback = common if self.feedback is None else _spelled_out(self.feedback, "feedback")
+        object.__setattr__(self, "reads", Frozen(lags))
+        object.__setattr__(self, "lags", None)
+        object.__setattr__(self, "feedback", tuple(lag for lag in feedback if lag))
+
+    @property
+    def stacks(self) -> bool:
+        return True
+
+    @property
+    def kernel(self) -> Kernel:
+        return network
+
+    def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
+        assert isinstance(self.reads, Mapping) and isinstance(self.feedback, tuple)
+        lags = {**self.reads, **{name: self.feedback for name in outputs if name not in self.reads}}
+        return tuple(Tap(signal, lag) for signal, own in lags.items() for lag in _spelled_out(own, "lags"))
+
+    @abstractmethod
+    def connections(self, taps: Sequence[Tap]) -> Flags:
+        """Which taps each hidden neuron sees: ``[neurons, taps]``."""
+
+    @property
+    @abstractmethod
+    def has_linear_path(self) -> bool: ...
+
+    @property
+    def is_trained(self) -> bool:
+        return True
+
+    def parameters(self, outputs: Outputs) -> dict[str, Parameter]:
+        hidden = self.connections(self.taps(outputs))
+        (neurons, taps), count = hidden.shape, len(outputs)
+        masks = {
+            "bias": np.ones(count, bool),
+            "linear": np.full((count, taps), self.has_linear_path),
+            "hidden": hidden,
+            "threshold": np.ones(neurons, bool),
+            "output": np.ones((count, neurons), bool),
+        }
+        priors = _PRIORS if self.has_linear_path else dict.fromkeys(masks, np.inf)
+        return {name: Parameter(mask, self.is_trained, priors[name]) for name, mask in masks.items()}
+
+    def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        """Least squares on the linear path with a silent net beside it; without that path, a random net."""
+        hidden = self.connections(self.taps(outputs))
+        (neurons, taps), count = hidden.shape, len(outputs)
+        weights = {
+            "bias": np.zeros(count),
+            "linear": np.zeros((count, taps)),
+            "hidden": _SPREAD
+            * rng.normal(size=hidden.shape)
+            * hidden
+            / np.sqrt(hidden.sum(1, keepdims=True)),
+            "threshold": _SPREAD2 * rng.normal(size=neurons),
+            "output": np.zeros((count, neurons)),
+        }
+        if not self.has_linear_path:
+            return weights | {"output": rng.normal(size=(count, neurons)) * 0.3 / np.sqrt(neurons)}
+        for i, target in enumerate(y.T):
+            rows, used = _usable(x, target)
+            design = np.column_stack([np.ones(rows.sum()), x[rows][:, used]])
+            solution = np.linalg.lstsq(design, target[rows])[0]
+            weights["bias"][i], weights["linear"][i, used] = solution[0], solution[1:]
+        return weights
+
+
+_SPREAD = 0.5
+_SPREAD2 = 0.5
+_PRIORS = {"bias": 1.0, "linear": 0.3, "hidden": 0.3, "threshold": 0.3, "output": 0.1}

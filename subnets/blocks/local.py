@@ -1,0 +1,39 @@
+"""The locally connected recurrent net."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Flags
+from .block import Tap
+from .lagged import Lagged
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local(Lagged):
+    """A net with two tanh neurons for each signal and one for each time instant.
+
+    A signal's neurons see all its lags; an instant's neuron sees every signal at that lag (Russell, Bakker
+    and Chaplin, Control Engineering Practice, 2000).
+
+    >>> Local(["T1", "T3", "Q1"], lags=[1, 2, 4], linear=False).count()
+    59
+    """
+
+    linear: bool = True
+    """A linear path beside the net, started from least squares. False gives the paper's net."""
+
+    @property
+    def has_linear_path(self) -> bool:
+        return self.linear
+
+    @property
+    def is_random(self) -> bool:
+        return True
+
+    def connections(self, taps: Sequence[Tap]) -> Flags:
+        signals = dict.fromkeys(tap.signal for tap in taps)
+        by_signal = [[tap.signal == signal for tap in taps] for signal in signals for _ in range(2)]
+        by_instant = [[tap.lag == lag for tap in taps] for lag in sorted({tap.lag for tap in taps})]
+        return np.array(by_signal + by_instant, bool)

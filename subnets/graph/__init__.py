@@ -1,0 +1,1 @@
+"""Blocks wired by name, and the one rollout that runs them."""

@@ -1,0 +1,64 @@
+"""Where a run starts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import DataError
+from .rollout import PIECE, run
+from .system import System
+from .tape import Record, lagged, now
+
+_SETTLING_ROWS = 256 * PIECE
+
+
+def settle(system: System, known: Mapping[str, float]) -> dict[str, float]:
+    """The predicted signals that come to rest while the inputs and the `known` signals are held."""
+    graph = system.graph
+    held = {name: np.full(PIECE, known.get(name, np.nan)) for name in (*graph.inputs, *graph.outputs)}
+    exogenous, forced = lagged(held, graph.exogenous), lagged(held, now(graph.row))
+    line = np.array([known.get(name, system.scales[name].centre) for name, _ in graph.line])
+    resting, rows = np.zeros(len(graph.row), bool), forced
+    for _ in range(_SETTLING_ROWS // PIECE):
+        rows, lines, _ = run(system.program, system.theta, line, exogenous, forced)
+        line = lines[-1]
+        with np.errstate(invalid="ignore", over="ignore"):
+            resting = np.ptp(rows, axis=0) <= 1e-9 * system.spreads(graph.row)
+        if resting.all() or not np.isfinite(rows[-1]).all():
+            break
+    return {
+        name: float(value) for name, value, rests in zip(graph.row, rows[-1], resting, strict=True) if rests
+    }
+
+
+def first_row(
+    system: System, record: Record, rows: int | None, given: Mapping[str, float], *, at_rest: bool
+) -> dict[str, float]:
+    """The outputs' values in a record's first row.
+
+    In order of preference: `given`, that row's reading, the block's own initial value, the first reading
+    within `rows`, the value `at_rest` under the first inputs, and the training mean.
+    """
+    graph, start = system.graph, {}
+    dynamic = [name for name in graph.outputs if name not in graph.static]
+    for name in graph.outputs:
+        readings = record[name][:rows]
+        stated = graph.blocks[graph.owner[name]].initial_values(graph.owner[name]).get(name, np.nan)
+        later = [stated, *readings[np.isfinite(readings)][:1]] if name in dynamic else []
+        for value in (given.get(name, np.nan), *readings[:1], *later):
+            if np.isfinite(value):
+                start.setdefault(name, float(value))
+    if unknown := [name for name in dynamic if name not in start]:
+        rest = settle(system, {name: record[name][0] for name in graph.inputs} | start) if at_rest else {}
+        for name in unknown:
+            if (
+                name not in rest
+                and np.isinf(system.scales[name].high)
+                and graph.blocks[graph.owner[name]].is_rate
+            ):
+                raise DataError(
+                    f"{name!r} is never measured, so it needs a starting value: give its block initial=. "
+                    "If it is measured, check that its column has exactly this name."
+                )
+            start[name] = rest.get(name, system.scales[name].centre)
+    return start

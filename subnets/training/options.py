@@ -1,0 +1,31 @@
+"""The keywords of `fit`."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import require_known, whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    seed: int = 0
+    restarts: int = 2
+    """Random starts of each net. The one with the least held-out error goes on."""
+    trainer: Literal["levenberg", "adam"] = "levenberg"
+    iterations: int | None = None
+    """The most for any one stage: by default 100 for Levenberg–Marquardt and 2000 for Adam."""
+    joint: bool = True
+    """After the blocks have been trained one by one, train them together."""
+    window: int | None = 128
+    """Rows in each of the overlapping free runs. None runs each record whole."""
+    executor: Executor | None = None
+    """Where to run the blocks and restarts. The result does not depend on it."""
+
+    def __post_init__(self) -> None:
+        require_known([self.trainer], ["levenberg", "adam"], "a trainer")
+        whole(self.seed, "seed", 0)
+        whole(self.restarts, "restarts", 1, 1000)
+        for name, low in (("iterations", 0), ("window", 2)):
+            if getattr(self, name) is not None:
+                whole(getattr(self, name), name, low)

@@ -1,0 +1,171 @@
+"""The order of training: start the blocks, train each alone, then train them together."""
+
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..blocks.block import Outputs
+from ..errors import DataError, FitError, listed
+from ..graph.kernels import Key
+from ..graph.substeps import with_enough_substeps
+from ..graph.system import System, declared
+from ..graph.tape import Record, lagged, now
+from ..graph.wiring import Graph
+from ..progress import track
+from . import data
+from .options import Training
+from .stage import Outcome, Stage, tapes
+
+MAX_JOINT_PARAMETERS = 10_000
+_DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
+
+
+class Step(NamedTuple):
+    """A line of a fit's history."""
+
+    stage: str
+    restart: int
+    iterations: int
+    error: float
+    kept: bool
+
+
+@dataclass
+class _Schedule:
+    keys: set[Key]
+    """The parameter arrays that no fitted block holds."""
+    train: Sequence[Record]
+    stop: Sequence[Record]
+    options: Training
+    steps: list[Step]
+
+    def trained(self, graph: Graph, blocks: Collection[Outputs]) -> list[Key]:
+        return [key for key, p in declared(graph, blocks).items() if p.trained and key in self.keys]
+
+    def started(
+        self, system: System, blocks: Collection[Outputs], records: Sequence[Record], restart: int
+    ) -> System:
+        values = dict(system.values)
+        for outputs in blocks:
+            block, scaling = system.graph.blocks[outputs], system.scaling(outputs)
+            taps = block.taps(outputs)
+            history = max((tap.lag for tap in taps), default=0)
+            x, y = (
+                np.concatenate([lagged(r, wanted)[history:] for r in records])
+                for wanted in (taps, now(outputs))
+            )
+            if scaling is not None:
+                x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - scaling.centre) / scaling.spread
+            # Seeded by name, so that a block's start does not depend on the others.
+            rng = np.random.default_rng([self.options.seed, restart, zlib.crc32(repr(outputs).encode())])
+            start = block.start(outputs, x, y, rng)
+            values |= {key: start[key[1]] for key in declared(system.graph, [outputs]) if key in self.keys}
+        return replace(system, values=values)
+
+    def restarts(self, system: System, blocks: Collection[Outputs]) -> list[System]:
+        random = [outputs for outputs in blocks if system.graph.blocks[outputs].is_random]
+        more = range(1, self.options.restarts if random else 1)
+        return [system, *(self.started(system, random, self.train, restart) for restart in more)]
+
+    def stage(self, system: System, blocks: Collection[Outputs], label: str | None = None) -> Stage:
+        graph = system.graph
+        train, stop = (
+            [
+                record | {name: data.bridged(record[name]) for name in graph.inputs}
+                for record in map(dict, records)
+            ]
+            for records in (self.train, self.stop)
+        )
+        # A window starts from measured history. Where there is little, a record must run whole.
+        dense = all(
+            data.measured_share(name, train) >= _DENSE for name in graph.outputs if name not in graph.static
+        )
+        options = replace(self.options, executor=None, window=self.options.window if dense else None)
+        return Stage(system, self.trained(graph, blocks), train, stop, options, label)
+
+    def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[System]:
+        """Run every stage, and return the winner of each contest."""
+        stages = [stage for entries in contests.values() for stage in entries]
+        running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
+        outcomes, winners = iter(list(track(running, label, len(stages)))), []
+        for name, entries in contests.items():
+            results: list[Outcome] = [next(outcomes) for _ in entries]
+            winner = min(results, key=lambda result: result.error)
+            self.steps += [Step(name, i, r.iterations, r.error, r is winner) for i, r in enumerate(results)]
+            winners.append(winner.system)
+        return winners
+
+    def can_train_alone(self, graph: Graph, outputs: Outputs) -> bool:
+        block = graph.blocks[outputs]
+        reads = {tap.signal for tap in block.taps(outputs)} - set(outputs)
+        return (
+            not (block.is_rate or block.shared)
+            and all(data.measured_share(name, self.train) > 0 for name in outputs)
+            and all(
+                data.measured_share(name, [record]) >= _DENSE
+                for name in reads
+                for record in (*self.train, *self.stop)
+            )
+        )
+
+    def one_by_one(self, system: System, blocks: Sequence[Outputs]) -> System:
+        """Each block runs free on its own past, and reads the other signals from the log."""
+        contests = {}
+        for outputs in blocks:
+            alone = replace(system, graph=Graph({outputs: system.graph.blocks[outputs]}, system.scales))
+            contests[", ".join(outputs)] = [
+                self.stage(start, [outputs]) for start in self.restarts(alone, [outputs])
+            ]
+        winners = self.best(contests, "Training block by block")
+        return replace(
+            system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}}
+        )
+
+    def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
+        starts = self.restarts(system, untrained)
+        while True:
+            stages = [self.stage(start, blocks, "Training the whole graph") for start in starts]
+            [system] = self.best({"joint": stages}, None)
+            # Fitted physics may be faster than it was at the start.
+            starts = [with_enough_substeps(system, tapes(system, self.train))]
+            if starts[0].substeps == system.substeps:
+                return system
+
+
+def train(
+    system: System,
+    kept: Collection[Outputs],
+    records: Sequence[Record],
+    stop: Sequence[Record],
+    options: Training,
+    columns: Collection[str],
+) -> tuple[System, tuple[Step, ...], dict[str, float]]:
+    """Fit the blocks that are not `kept`. Returns the system, its history, and each output's one-step RMSE."""
+    graph = system.graph
+    records, stop = ([data.with_derived(record, graph) for record in group] for group in (records, stop))
+    system = data.with_scales(system, records)
+    fresh = [outputs for outputs in graph.blocks if outputs not in kept]
+    schedule = _Schedule(set(declared(graph, fresh)) - set(declared(graph, kept)), records, stop, options, [])
+    learners = [
+        outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0
+    ]
+    # A few physics parameters cannot overfit, so they get every row.
+    if not stop and any(graph.blocks[outputs].scaled for outputs in learners):
+        schedule.train, schedule.stop = data.hold_out(graph, records)
+    if options.iterations != 0:
+        data.require_teachable(graph, fresh, records, columns)
+    system = schedule.started(system, [outputs for outputs in fresh if outputs not in learners], records, 0)
+    system = schedule.started(system, learners, schedule.train, 0)
+    system = with_enough_substeps(system, tapes(system, records))
+
+    alone = [outputs for outputs in learners if schedule.can_train_alone(graph, outputs)]
+    untrained = [outputs for outputs in learners if outputs not in alone]
+    joint = learners if options.joint and len(graph.blocks) > 1 else untrained
+    anchor = system
+    system = schedule.one_by_one(system, alone)
+    if joint:
+        system = schedule.together(system, joint, untrained)
+    return system, tuple(schedule.steps), {}
