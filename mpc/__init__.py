@@ -1,0 +1,9 @@
+"""Model-predictive control, and closed-loop simulation."""
+
+from .controller import Controller
+from .loop import Loop, closed_loop
+from .move import Move
+from .pi import PI, PILoops
+from .variables import CV, MV
+
+__all__ = ["CV", "MV", "PI", "Controller", "Loop", "Move", "PILoops", "closed_loop"]

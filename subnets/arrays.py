@@ -1,12 +1,15 @@
-"""Array types, and double precision without touching the user's JAX settings."""
+"""Array types and shapes, and numerical settings that last only while our code runs."""
 
 import functools
+import importlib
+from contextlib import AbstractContextManager
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -26,6 +29,17 @@ def float64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
             return function(*args, **kwargs)
 
     return scoped
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # SciPy brings a BLAS of its own
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrices are small, and idle BLAS threads spin: they take the cores from JAX and from each other."""
+    return _thread_pools().limit(limits=1)
 
 
 def padded(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:

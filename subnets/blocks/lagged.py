@@ -14,6 +14,11 @@ from .block import Block, Kernel, Outputs, Parameter, Tap
 
 MAX_LAG = 1000
 
+# On standardised signals. Neurons start in the gentle part of tanh, and the tight prior on their output
+# weights lets the net add to the linear path only what the data insists on.
+_WEIGHT_SPREAD, _THRESHOLD_SPREAD = 0.35, 0.5
+_PRIORS = {"bias": 1.0, "linear": 1.0, "hidden": 0.3, "threshold": 0.3, "output": 0.02}
+
 Lags = int | Sequence[int]
 Reads = Sequence[str] | Mapping[str, Lags]
 
@@ -118,11 +123,11 @@ class Lagged(Block):
         weights = {
             "bias": np.zeros(count),
             "linear": np.zeros((count, taps)),
-            "hidden": _SPREAD
+            "hidden": _WEIGHT_SPREAD
             * rng.normal(size=hidden.shape)
             * hidden
             / np.sqrt(hidden.sum(1, keepdims=True)),
-            "threshold": _SPREAD2 * rng.normal(size=neurons),
+            "threshold": _THRESHOLD_SPREAD * rng.normal(size=neurons),
             "output": np.zeros((count, neurons)),
         }
         if not self.has_linear_path:
@@ -133,8 +138,3 @@ class Lagged(Block):
             solution = np.linalg.lstsq(design, target[rows])[0]
             weights["bias"][i], weights["linear"][i, used] = solution[0], solution[1:]
         return weights
-
-
-_SPREAD = 0.5
-_SPREAD2 = 0.5
-_PRIORS = {"bias": 1.0, "linear": 0.3, "hidden": 0.3, "threshold": 0.3, "output": 0.1}

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..arrays import Floats
 from ..errors import DataError
 from .rollout import PIECE, run
 from .system import System
-from .tape import Record, lagged, now
+from .tape import Record, Tape, lagged, now
 
 _SETTLING_ROWS = 256 * PIECE
 
@@ -62,3 +63,13 @@ def first_row(
                 )
             start[name] = rest.get(name, system.scales[name].centre)
     return start
+
+
+def line_at(system: System, point: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """The delay line and the row of a plant that has long been at `point`; outputs that it lacks are at rest."""
+    record = {
+        name: np.array([point.get(name, np.nan)]) for name in (*system.graph.inputs, *system.graph.outputs)
+    }
+    tape = Tape.of(system, record, first_row(system, record, 1, {}, at_rest=True))
+    rows, lines, _ = tape.play(system, 1)
+    return lines[-1], rows[-1]

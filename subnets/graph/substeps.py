@@ -7,7 +7,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from ..arrays import Array, float64
+from ..arrays import Array, bucket, float64
 from ..errors import FitError
 from .kernels import Integrator
 from .program import Group, take
@@ -16,8 +16,9 @@ from .tape import Tape
 
 MAX_SUBSTEPS = 4096
 _POINTS = 128
-# At a step of half the fastest time constant, that mode's decay is right to 0.04 %.
-_STEPS_PER_TIME_CONSTANT = 2
+# The error allowed in any mode's decay over a sample. There is room between the two, so that a fit can
+# speed the physics up a little and need not be repeated.
+_CHOSEN_ERROR, _ACCEPTED_ERROR = 2e-6, 2e-4
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -26,8 +27,8 @@ def _jacobians(kernel: Integrator, parameters: Array, scalings: Array, taps: Arr
     return jax.vmap(lambda at: slope(parameters, scalings, at[: kernel.size], at[kernel.size :]))(taps)
 
 
-def _fastest_rate(system: System, group: Group, tapes: Sequence[Tape]) -> float:
-    """The largest eigenvalue of the rates' Jacobian, over a sample of the rows."""
+def _modes(system: System, group: Group, tapes: Sequence[Tape]) -> Array:
+    """The eigenvalues of the rates' Jacobian times the sample time, over a sample of the rows."""
     assert isinstance(group.kernel, Integrator)
     values = []
     for tape in tapes:
@@ -40,23 +41,37 @@ def _fastest_rate(system: System, group: Group, tapes: Sequence[Tape]) -> float:
     parameters = jax.tree.map(lambda index: take(system.theta, index[0]), group.parameters)
     scalings = jax.tree.map(lambda array: array[0], group.constants[0])
     jacobians = np.asarray(_jacobians(replace(group.kernel, substeps=1), parameters, scalings, taps[rows]))
-    return float(np.abs(np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0))).max())
+    return np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0)).ravel() * system.sample_time
+
+
+def _resolves(modes: Array, substeps: int, error: float) -> bool:
+    z = modes / substeps
+    with np.errstate(all="ignore"):
+        exact, stepped = np.exp(modes), (1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24) ** substeps
+        # Beyond 2, a mode may still decay but is close to the edge of stability.
+        return bool(
+            (np.abs(z) < 2).all() and (np.abs(stepped - exact) <= error * np.maximum(np.abs(exact), 1)).all()
+        )
 
 
 @float64
-def with_enough_substeps(system: System, tapes: Sequence[Tape]) -> System:
-    """`system`, with its substeps doubled until they resolve its fastest mode along the tapes."""
+def with_enough_substeps(system: System, tapes: Sequence[Tape], *, fitted: bool) -> System:
+    """`system`, with more substeps where it needs them to resolve its modes along the tapes."""
+    error = _ACCEPTED_ERROR if fitted else _CHOSEN_ERROR
     for group in system.program.groups:
         while system.adapts and isinstance(group.kernel, Integrator):
-            needed = _STEPS_PER_TIME_CONSTANT * system.sample_time * _fastest_rate(system, group, tapes)
-            if needed <= system.substeps:
+            modes, substeps = _modes(system, group, tapes), system.substeps
+            if _resolves(modes, substeps, error):
                 break
-            if system.substeps >= MAX_SUBSTEPS:
+            if substeps >= MAX_SUBSTEPS:
                 raise FitError(
                     f"The physics blocks need more than {MAX_SUBSTEPS} Runge–Kutta steps in a sample. Check the "
                     "time unit of the rates and the starting parameters, or make the fastest signal algebraic."
                 )
             # A run that has blown up exaggerates the need, so grow by at most eightfold and look again.
-            growth = 2 ** int(np.ceil(np.log2(min(needed / system.substeps, 8))))
-            system = replace(system, substeps=min(system.substeps * growth, MAX_SUBSTEPS))
+            while substeps < min(8 * system.substeps, MAX_SUBSTEPS) and not _resolves(
+                modes, substeps, _CHOSEN_ERROR
+            ):
+                substeps = bucket(substeps + 1)
+            system = replace(system, substeps=substeps)
     return system

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, bucket, float64
+from ..arrays import Floats, Ints, float64
 from ..blocks.block import Tap
 from .rollout import Run, rollout, run
 from .system import System
+from .wiring import Graph
 
 Record = Mapping[str, Floats]
 """Series of equal length by signal name. NaN is not measured; a signal that is absent never was."""
@@ -72,10 +73,9 @@ class Tape:
         """Predictions from every row, in pieces: ``(n, origin, rows)`` looks n ahead of `origin` onwards."""
         lines = self.play(system, None).lines[self.lead + 1 :]
         exogenous = self.exogenous[self.lead + 1 :]
-        lanes = min(_LANES, bucket(len(lines)))
-        free = np.full((lanes, _STRIDE, len(self.start)), np.nan)
-        for origin in range(0, len(lines), lanes):
-            origins = np.arange(origin, origin + lanes)
+        free = np.full((_LANES, _STRIDE, len(self.start)), np.nan)
+        for origin in range(0, len(lines), _LANES):
+            origins = np.arange(origin, origin + _LANES)
             line = lines.take(origins, axis=0, mode="clip")
             reach = min(steps, len(lines) - origin)
             for done in range(0, reach, _STRIDE):
@@ -83,3 +83,11 @@ class Tape:
                 rows, _, line = float64(rollout)(system.program, system.theta, line, given, free)
                 for i in range(min(_STRIDE, reach - done)):
                     yield done + i + 1, origin, np.asarray(rows)[: len(lines) - origin - done - i, i]
+
+
+def exogenous_index(graph: Graph, rows: int) -> Ints:
+    """``[rows, taps]``: where the exogenous taps lie in a flat table of `graph.inputs` with `graph.memory` older rows."""
+    taps = np.array(
+        [graph.inputs.index(name) - lag * len(graph.inputs) for name, lag in graph.exogenous], int
+    )
+    return (graph.memory + np.arange(rows))[:, None] * len(graph.inputs) + taps

@@ -1,6 +1,7 @@
 """Who reads whom: the order of evaluation and the layout of the delay line. Names only, no numbers."""
 
 import graphlib
+import heapq
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -145,14 +146,19 @@ class Graph:
             stages[0][None] = [self._integrator(levels)]
         return [list(stage.values()) for stage in stages]
 
-    def sources(self, signal: str, *, same_row: bool = False) -> set[str]:
-        """Every signal that can affect `signal`; with `same_row`, only those that do so at once."""
-        found, frontier = set(), [signal]
+    def delays(self, signal: str) -> dict[str, int]:
+        """Every signal that can affect `signal`, itself included, with the fewest rows in which it does so."""
+        found: dict[tuple[str, bool], int] = {}
+        frontier = [(0, signal, False)]
         while frontier:
-            outputs = self.owner.get(frontier.pop())
-            if outputs is None or (same_row and self.blocks[outputs].is_rate):
+            delay, name, integrating = heapq.heappop(frontier)
+            if (name, integrating) in found:
                 continue
-            new = {name for name, lag in self.blocks[outputs].taps(outputs) if not (same_row and lag)} - found
-            found |= new
-            frontier += new
-        return found
+            found[name, integrating] = delay
+            if outputs := self.owner.get(name):
+                block = self.blocks[outputs]
+                # A chain of rates, and of the static blocks between them, is integrated within one row.
+                inside = block.is_rate or (integrating and name in self.static)
+                for source, lag in block.taps(outputs):
+                    heapq.heappush(frontier, (delay + lag + (inside and not integrating), source, inside))
+        return {name: delay for (name, _), delay in reversed(found.items())}

@@ -65,10 +65,7 @@ def require_teachable(
     """Refuse a block whose parameters no reading depends on: most often its name is misspelt."""
     measured = [name for name in graph.outputs if measured_share(name, records)]
     seen = {
-        graph.owner[source]
-        for name in measured
-        for source in (name, *graph.sources(name))
-        if source in graph.owner
+        graph.owner[source] for name in measured for source in graph.delays(name) if source in graph.owner
     }
     taught = declared(graph, seen)
     for outputs in blocks:

@@ -1,6 +1,7 @@
 """What both trainers minimise: the weighted free-run error over windows, plus a ridge towards the start."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,16 @@ from ..graph.rollout import Run, rollout
 from ..graph.system import System
 from ..graph.tape import Tape
 from .normal import Sparsity, normal_equations
-from .windows import batches
+from .windows import Windows, batches
 
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
-_NOISE_FLOOR = 1e-4
+_NOISE_FLOOR = 1e-5
+_SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
 
 
 class Point(NamedTuple):
-    """A trial: `x` is the free parameters' distance from their start, in units of their sizes."""
-
     x: Floats
-    cost: float
+    """The free parameters' distance from their start, in units of their sizes."""
     squares: Floats
     """Each signal's sum of squared errors."""
     runs: list[Run]
@@ -29,49 +29,57 @@ class Point(NamedTuple):
 
 class Objective:
     def __init__(
-        self,
-        system: System,
-        keys: Collection[Key],
-        train: Sequence[Tape],
-        stop: Sequence[Tape],
-        window: int | None,
-        anchor=None,
+        self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None
     ) -> None:
-        self.system, self.stop = system, stop
-        self.program = system.program
+        self.program, self._start = system.program, system.theta
         self.free, priors, self.sizes = system.free(keys)
         self.ridge = (self.sizes / priors) ** 2
-        self.anchor = (anchor or system).theta
-        self.x0 = (system.theta - self.anchor)[self.free] / self.sizes
-        self.sparsity = Sparsity.of(self.program, self.free)
-        self.batches = batches(system, train, np.ones(len(system.graph.row)), window, OVERLAP)
-        self.counts = sum(windows.weights.sum((0, 1)) for windows, _ in self.batches)
-        self.spreads = system.spreads(system.graph.row)
-        self.weights = self.spreads**-2
-        """Of each signal: the reciprocal of its error's variance."""
+        self._batches = batches(system, tapes, window)
+        self._counts = sum(windows.weights.sum((0, 1)) for windows, _ in self._batches)
+        self._variances = system.spreads(system.graph.row) ** 2
+        self._weights = 1 / self._variances
 
     def theta(self, x: Floats) -> Floats:
-        theta = self.anchor.copy()
+        theta = self._start.copy()
         theta[self.free] += x * self.sizes
         return theta
 
     def at(self, x: Floats) -> Point:
-        theta, runs, squares = self.theta(x), [], np.zeros(len(self.weights))
-        for windows, _ in self.batches:
+        theta, runs, squares = self.theta(x), [], np.zeros(len(self._weights))
+        for windows, _ in self._batches:
             runs.append(rollout(self.program, theta, windows.line, windows.exogenous, windows.forced))
             errors = np.where(windows.weights > 0, np.asarray(runs[-1].rows) - windows.targets, 0)
             squares += (windows.weights * errors**2).sum((0, 1))
-        return Point(x, self._cost(x, squares), squares, runs)
+        return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
-    def _cost(self, x: Floats, squares: Floats) -> float:
-        cost = float(self.weights @ squares + self.ridge @ x**2)
-        return cost if np.isfinite(cost) else np.inf
+    def first_point(self) -> Point:
+        """The start. Where it runs away from the data, the regularised blocks are first shrunk towards zero."""
+        point = self.at(np.zeros(len(self.free)))
+        if self.error(point) > 1 and self.ridge.any():
+            inward = -self._start[self.free] * (self.ridge > 0) / self.sizes
+            point = min((self.at(share * inward) for share in _SHRINKAGES), key=self.error)
+            self._start = self.theta(point.x)
+        return point._replace(x=np.zeros(len(self.free)))
 
-    def reweighted(self, point: Point) -> Point:
-        """Weigh each signal by its present error, as maximum likelihood does when noise levels are unknown."""
-        variances = point.squares / np.maximum(self.counts, 1)
-        self.weights = 1 / np.maximum(variances, (_NOISE_FLOOR * self.spreads) ** 2)
-        return point._replace(cost=self._cost(point.x, point.squares))
+    def error(self, point: Point) -> float:
+        """The mean squared error over the windows, with signals scaled by their spread."""
+        return float((point.squares / self._variances).sum() / max(np.sum(self._counts), 1))
+
+    def cost(self, point: Point) -> float:
+        return float(self._weights @ point.squares + self.ridge @ point.x**2)
+
+    def reweight(self, point: Point) -> None:
+        """Weigh each signal by its error at `point`, as maximum likelihood does when noise levels are unknown."""
+        self._weights = 1 / np.maximum(
+            point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances
+        )
+
+    def weighted(self) -> list[Windows]:
+        return [windows._replace(weights=windows.weights * self._weights) for windows, _ in self._batches]
+
+    @cached_property
+    def _sparsity(self) -> Sparsity:
+        return Sparsity.of(self.program, self.free)
 
     def normal(self, point: Point) -> tuple[Floats, Floats]:
         """Half the cost's Gauss–Newton Hessian, and half its gradient."""
@@ -80,24 +88,10 @@ class Objective:
             np.zeros((len(self.free),) * 2),
             np.zeros(len(self.free)),
         )
-        for (windows, count), run in zip(self.batches, point.runs, strict=True):
-            weighted = windows._replace(weights=windows.weights * self.weights)
-            parts = normal_equations(self.program, self.sparsity, theta, weighted, run, count)
+        for windows, (_, count), run in zip(self.weighted(), self._batches, point.runs, strict=True):
+            parts = normal_equations(self.program, self._sparsity, theta, windows, run, count)
             hessian += np.asarray(parts[0])
             gradient += np.asarray(parts[1])
         hessian *= np.outer(self.sizes, self.sizes)
         hessian[np.diag_indices_from(hessian)] += self.ridge
         return hessian, gradient * self.sizes + self.ridge * point.x
-
-    def held_out(self, x: Floats) -> float:
-        """The mean squared free-run error on the stopping records, with signals scaled by their spread."""
-        theta, memory, squares = self.theta(x), self.system.graph.memory, []
-        for tape in self.stop:
-            rows = tape.play(self.system, memory, theta).rows
-            errors = ((rows - tape.readings) / self.spreads)[tape.lead + memory :]
-            squares.append(errors[np.isfinite(tape.readings[tape.lead + memory :])] ** 2)
-        error = float(np.concatenate(squares).mean())
-        return error if np.isfinite(error) else np.inf
-
-
-OVERLAP = 2

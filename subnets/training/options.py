@@ -1,10 +1,14 @@
 """The keywords of `fit`."""
 
+from collections.abc import Iterator
+from itertools import islice
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Literal
 
 from ..errors import require_known, whole
+from .levenberg import levenberg_marquardt
+from .objective import Objective, Point
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +33,13 @@ class Training:
         for name, low in (("iterations", 0), ("window", 2)):
             if getattr(self, name) is not None:
                 whole(getattr(self, name), name, low)
+
+    def points(self, objective: Objective, start: Point) -> tuple[Iterator[Point], int]:
+        """The chosen trainer's path, and the most points that it can have."""
+        if self.trainer == "levenberg":
+            most = self.iterations or 100
+            return islice(levenberg_marquardt(objective, start), most), most
+        from .adam import STEPS_PER_POINT, adam  # optax takes a while to import
+
+        steps = self.iterations or 2000
+        return adam(objective, start, steps), -(-steps // STEPS_PER_POINT)

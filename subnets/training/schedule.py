@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import one_blas_thread
 from ..blocks.block import Outputs
 from ..errors import DataError, FitError, listed
 from ..graph.kernels import Key
@@ -19,7 +20,7 @@ from . import data
 from .options import Training
 from .stage import Outcome, Stage, tapes
 
-MAX_JOINT_PARAMETERS = 10_000
+_DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
 _DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
 
 
@@ -86,16 +87,20 @@ class _Schedule:
         options = replace(self.options, executor=None, window=self.options.window if dense else None)
         return Stage(system, self.trained(graph, blocks), train, stop, options, label)
 
-    def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[System]:
+    def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[Outcome]:
         """Run every stage, and return the winner of each contest."""
         stages = [stage for entries in contests.values() for stage in entries]
-        running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
-        outcomes, winners = iter(list(track(running, label, len(stages)))), []
+        with (
+            one_blas_thread()
+        ):  # here too, so that the setting is restored in order when stages run in threads
+            running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
+            outcomes, winners = iter(list(track(running, label, len(stages)))), []
         for name, entries in contests.items():
-            results: list[Outcome] = [next(outcomes) for _ in entries]
-            winner = min(results, key=lambda result: result.error)
-            self.steps += [Step(name, i, r.iterations, r.error, r is winner) for i, r in enumerate(results)]
-            winners.append(winner.system)
+            results = [next(outcomes) for _ in entries]
+            winners.append(min(results, key=lambda result: result.error))
+            self.steps += [
+                Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)
+            ]
         return winners
 
     def can_train_alone(self, graph: Graph, outputs: Outputs) -> bool:
@@ -119,7 +124,9 @@ class _Schedule:
             contests[", ".join(outputs)] = [
                 self.stage(start, [outputs]) for start in self.restarts(alone, [outputs])
             ]
-        winners = self.best(contests, "Training block by block")
+        winners = [
+            outcome.system for outcome in self.best(contests, "Training block by block" if contests else None)
+        ]
         return replace(
             system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}}
         )
@@ -128,9 +135,15 @@ class _Schedule:
         starts = self.restarts(system, untrained)
         while True:
             stages = [self.stage(start, blocks, "Training the whole graph") for start in starts]
-            [system] = self.best({"joint": stages}, None)
+            [(system, error, _)] = self.best({"joint": stages}, None)
+            if not error < _DIVERGED:
+                raise FitError(
+                    "The free run does not stay near the data, even after training. Check that physics blocks start "
+                    "from sensible parameters and stay defined (no root or logarithm of a negative value), and that "
+                    "any block which is not being trained is stable."
+                )
             # Fitted physics may be faster than it was at the start.
-            starts = [with_enough_substeps(system, tapes(system, self.train))]
+            starts = [with_enough_substeps(system, tapes(system, self.train), fitted=True)]
             if starts[0].substeps == system.substeps:
                 return system
 
@@ -152,6 +165,10 @@ def train(
     learners = [
         outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0
     ]
+    if learners and not all(data.scored_rows(graph, group) for group in (records, stop) if group):
+        raise DataError(
+            f"A log has no readings of {listed(graph.outputs)} after its first {graph.memory} rows, which are warm-up."
+        )
     # A few physics parameters cannot overfit, so they get every row.
     if not stop and any(graph.blocks[outputs].scaled for outputs in learners):
         schedule.train, schedule.stop = data.hold_out(graph, records)
@@ -159,13 +176,26 @@ def train(
         data.require_teachable(graph, fresh, records, columns)
     system = schedule.started(system, [outputs for outputs in fresh if outputs not in learners], records, 0)
     system = schedule.started(system, learners, schedule.train, 0)
-    system = with_enough_substeps(system, tapes(system, records))
+    system = with_enough_substeps(system, tapes(system, records), fitted=False)
 
     alone = [outputs for outputs in learners if schedule.can_train_alone(graph, outputs)]
     untrained = [outputs for outputs in learners if outputs not in alone]
     joint = learners if options.joint and len(graph.blocks) > 1 else untrained
-    anchor = system
     system = schedule.one_by_one(system, alone)
     if joint:
         system = schedule.together(system, joint, untrained)
-    return system, tuple(schedule.steps), {}
+    return system, tuple(schedule.steps), _one_step_errors(system, records)
+
+
+def _one_step_errors(system: System, records: Sequence[Record]) -> dict[str, float]:
+    errors = [np.empty((0, len(system.graph.row)))]
+    for tape in tapes(system, records):
+        for _, origin, rows in tape.ahead(system, 1):
+            errors.append(rows - tape.readings[tape.lead + origin + 1 :][: len(rows)])
+    usable = np.ma.masked_invalid(np.concatenate(errors))
+    with np.errstate(over="ignore"):
+        return {
+            name: float(np.sqrt((e**2).mean()))
+            for name, e in zip(system.graph.row, usable.T, strict=True)
+            if e.count()
+        }

@@ -1,25 +1,27 @@
 """One run of a trainer, stopped on held-out free-run error."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from ..arrays import float64
+from ..arrays import Floats, float64, one_blas_thread
 from ..graph.kernels import Key
 from ..graph.start import first_row
 from ..graph.system import System
 from ..graph.tape import Record, Tape
 from ..progress import track
-from .levenberg import levenberg_marquardt
-from .objective import Objective
+from .objective import Objective, Point
 from .options import Training
 
-_PATIENCE = 8
-_GAIN = 0.002  # the relative fall in held-out error that counts as progress
+# Held-out error often pauses while training is still getting somewhere, so wait long. When training has
+# stalled too, a short wait is enough.
+_LONG_WAIT, _SHORT_WAIT = 20, 5
+_PROGRESS, _STALL = (
+    0.002,
+    0.01,
+)  # relative falls: in held-out error, and in training error over the short wait
 
 
 class Outcome(NamedTuple):
@@ -33,6 +35,16 @@ def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
     return [Tape.of(system, record, first_row(system, record, None, {}, at_rest=False)) for record in records]
 
 
+def _free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
+    graph, squares = system.graph, []
+    for tape in judged:
+        scored = slice(tape.lead + graph.memory, None)
+        errors = (tape.play(system, graph.memory, theta).rows - tape.readings) / system.spreads(graph.row)
+        squares.append(errors[scored][np.isfinite(tape.readings[scored])] ** 2)
+    total = np.concatenate(squares)
+    return float(np.nan_to_num(total.sum(), nan=np.inf, posinf=np.inf)) / max(len(total), 1)
+
+
 @dataclass(frozen=True)
 class Stage:
     """A piece of work that can be sent to another process."""
@@ -44,36 +56,32 @@ class Stage:
     """With none, the trainer runs until it converges."""
     options: Training
     label: str | None = None
-    anchor: System | None = None
 
     @float64
     def run(self) -> Outcome:
-        # Idle BLAS threads spin, and take the cores from JAX's own.
-        with threadpool_limits(1, "blas"), np.errstate(over="ignore", invalid="ignore"):
-            return self._run()
+        system, train, stop = self.system, tapes(self.system, self.train), tapes(self.system, self.stop)
+        with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+            objective = Objective(system, self.keys, train, self.options.window)
+            start = objective.first_point()
+            if np.isinf(objective.error(start)):
+                return Outcome(system, np.inf, 0)
+            points, most = self.options.points(objective, start)
+            best, count = self._follow(objective, start, track(points, self.label, most), stop)
+            theta = objective.theta(best.x)
+            return Outcome(system.with_theta(theta), _free_run_error(system, theta, stop or train), count)
 
-    def _run(self) -> Outcome:
-        system, options = self.system, self.options
-        train = tapes(system, self.train)
-        objective = Objective(
-            system, self.keys, train, tapes(system, self.stop) or train, options.window, self.anchor
-        )
-        best = objective.at(objective.x0)
-        least = objective.held_out(best.x)
-        if not np.isfinite(best.cost):
-            return Outcome(system, np.inf, 0)
-        limit = 100 if options.iterations is None else options.iterations
-        points = islice(levenberg_marquardt(objective, best), limit)
-        count = progressed = 0
-        for count, point in enumerate(track(points, self.label, limit), start=1):
-            if not self.stop:
-                best = point
-                continue
-            error = objective.held_out(point.x)
-            if error < (1 - _GAIN) * least:
-                progressed = count
-            if error < least or np.isinf(least):
+    def _follow(
+        self, objective: Objective, best: Point, points: Iterable[Point], stop: Sequence[Tape]
+    ) -> tuple[Point, int]:
+        least = _free_run_error(self.system, objective.theta(best.x), stop) if stop else np.inf
+        training, waited = [], 0
+        for point in points:
+            training.append(objective.error(point))
+            error = _free_run_error(self.system, objective.theta(point.x), stop) if stop else np.inf
+            waited = 0 if error <= (1 - _PROGRESS) * least else waited + 1
+            if error <= least:
                 best, least = point, error
-            if count - progressed >= _PATIENCE:
+            stalled = waited >= _SHORT_WAIT and training[-1] > (1 - _STALL) * training[-_SHORT_WAIT]
+            if stalled or waited >= _LONG_WAIT:
                 break
-        return Outcome(system.with_theta(objective.theta(best.x)), objective.held_out(best.x), count)
+        return best, len(training)
