@@ -10,7 +10,6 @@ import argparse
 import time
 
 import pandas as pd
-
 from calandria.plants import compare
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import ARX, Local

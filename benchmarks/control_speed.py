@@ -21,7 +21,6 @@ from pathlib import Path
 import casadi
 import numpy as np
 import pandas as pd
-
 from calandria.mpc import CV, MV, Controller, closed_loop
 from calandria.mpc.dynamics import dynamics
 from calandria.plants import Model

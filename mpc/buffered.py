@@ -1,9 +1,14 @@
-"""CasADi functions called on arrays that stay in place, which avoids all conversion."""
+"""Calls without overhead: CasADi functions on arrays that stay in place, and LAPACK itself."""
+
+from typing import Any
 
 import casadi
 import numpy as np
+import scipy.linalg
 
 from ..subnets.arrays import Floats
+
+lapack: Any = scipy.linalg.lapack
 
 
 class Buffered:

@@ -10,7 +10,7 @@ from ..plants import Model
 from ..subnets.arrays import Floats, one_blas_thread
 from ..subnets.errors import CalandriaError, finite, require_known
 from ..subnets.graph.start import line_at
-from .dynamics import dynamics
+from .dynamics import dynamics, over
 from .estimator import Estimator
 from .move import Move, Regulator
 from .problem import Plan, Problem, Situation
@@ -59,6 +59,7 @@ class Controller(Regulator):
 
     def reset(self) -> None:
         super().reset()
+        self._solver.reset()
         self._table: Floats | None = None
         """The inputs' past, and the last plan for them."""
 
@@ -72,12 +73,13 @@ class Controller(Regulator):
         with one_blas_thread(), np.errstate(all="ignore"):
             situation, planned = self._observe(inputs, outputs)
             guess = ((planned[problem.starts] - inputs)[:, problem.mv] / problem.mv_scale).ravel()
-            plan = self._solver.solve(situation, problem.feasible(guess, *problem.bounds(situation)))
+            bounds = problem.bounds(situation)
+            plan = self._solver.solve(situation, problem.feasible(guess, bounds), bounds)
             notes = self._breaches(plan)
         self._table = table = problem.inputs(situation, plan.x)
-        planned = table[now:].copy()
-        return planned[0, problem.mv], Move(
-            {}, plan.status, notes, plan.iterations, lambda: self._frame(planned, plan)
+        planned = situation._replace(line=situation.line.copy(), inputs=table.copy())
+        return table[now, problem.mv], Move(
+            {}, plan.status, notes, plan.iterations, lambda: self._prediction(planned)
         )
 
     def _observe(self, inputs: Floats, outputs: Floats) -> tuple[Situation, Floats]:
@@ -102,16 +104,21 @@ class Controller(Regulator):
 
     def _breaches(self, plan: Plan) -> tuple[str, ...]:
         problem = self._problem
-        worst = np.abs(problem.excess(plan.rows[:, problem.cv].ravel())).reshape(problem.rows, -1).max(0)
+        worst = np.abs(problem.excess(plan.outputs)).reshape(problem.rows, -1).max(0)
         return tuple(
             f"{name!r} is predicted to pass a limit by {excess:.3g}"
             for name, excess, scale in zip(self.cv, worst, problem.cv_scale, strict=True)
             if excess > _NOTED_EXCESS * scale
         )
 
-    def _frame(self, inputs: Floats, plan: Plan) -> pd.DataFrame:
-        columns = [*self.inputs, *self.model.system.graph.row]
+    def _prediction(self, planned: Situation) -> pd.DataFrame:
+        problem, system = self._problem, self.model.system
+        exogenous = planned.inputs.take(problem.exogenous)
+        result = over(dynamics(system).step, problem.rows)(
+            line=planned.line, exogenous=exogenous.T, offset=planned.offsets.T
+        )
+        values = np.hstack([planned.inputs[problem.memory :], result["row"].full().T])
         frame = pd.DataFrame(
-            np.hstack([inputs, plan.rows]), pd.RangeIndex(len(inputs), name="steps"), columns
+            values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *system.graph.row]
         )
         return frame.loc[:, [*self.inputs, *self.model.outputs]]

@@ -27,11 +27,17 @@ class Dynamics:
         self.step = self.function()
 
     def function(self, **more: casadi.SX) -> casadi.Function:
-        """The step, with further results."""
-        results = {"next": casadi.densify(self.next), "row": casadi.densify(self.row), **more}
+        """The step, with further results or other ones."""
+        results = {"next": self.next, "row": self.row, **more}
+        results |= {name: casadi.densify(results[name]) for name in ("next", "row")}
         return casadi.Function(
             "step", [*self.symbols.values()], [*results.values()], [*self.symbols], [*results], {"cse": True}
         )
+
+
+def over(step: casadi.Function, rows: int) -> casadi.Function:
+    """A step function run over several rows. Every argument but the line has a column for each."""
+    return step.mapaccum(rows) if step.nnz_in("line") else step.map(rows)
 
 
 @functools.lru_cache(maxsize=8)

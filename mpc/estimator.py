@@ -9,10 +9,9 @@ from collections.abc import Mapping
 
 import casadi
 import numpy as np
-from scipy.linalg import lapack
 
 from ..subnets.arrays import Floats
-from .buffered import Buffered
+from .buffered import Buffered, lapack
 from .dynamics import Dynamics
 
 # Standard deviations, in units of a signal's one-step error.
@@ -34,11 +33,13 @@ class Estimator:
         self._drifting, self._passing = slice(slots, slots + count), slice(slots + count, None)
 
         offset = dynamics.symbols["offset"][self._rows.tolist(), 0]
-        outputs = casadi.vertcat(dynamics.next, dynamics.row[self._rows.tolist(), 0])
-        jacobian = casadi.jacobian(outputs, casadi.vertcat(dynamics.symbols["line"], offset))
+        jacobian = casadi.jacobian(dynamics.row, casadi.vertcat(dynamics.symbols["line"], offset))
         self._step = Buffered(
             dynamics.function(jacobian=casadi.densify(casadi.horzcat(jacobian, jacobian[:, slots:]).T))
         )
+        # The next state, as indices into [row, state]. The passing offsets, which come last, begin anew.
+        self._width = len(graph.row)
+        self._kept = np.r_[system.program.shift, self._width + slots + np.arange(count)]
 
         self._reading_noise = np.diag(sigma**2)
         self._drift, self._fresh = (
@@ -53,8 +54,6 @@ class Estimator:
             self._fresh + np.r_[np.zeros(slots), (_FIRST_DRIFT * sigma) ** 2, np.zeros(count)]
         )
         self._first[:slots, :slots] = same.T @ same
-        self._transition = np.diag(np.r_[np.ones(slots + count), np.zeros(count)])
-        self._width = len(graph.row)
         self.start(np.zeros(slots))
 
     def start(self, line: Floats) -> None:
@@ -78,7 +77,7 @@ class Estimator:
 
     def _linearised(self, exogenous: Floats) -> tuple[dict[str, Floats], Floats]:
         result = self._step(line=self.line, exogenous=exogenous, offset=self.offsets(1))
-        jacobian = result["jacobian"].reshape(len(self.line) + len(self.measured), len(self._state))
+        jacobian = result["jacobian"].reshape(self._width, len(self._state))
         return result, np.where(np.isfinite(jacobian), jacobian, 0)
 
     def correct(self, exogenous: Floats, readings: Floats) -> None:
@@ -87,20 +86,19 @@ class Estimator:
         if not seen.any():
             return
         result, jacobian = self._linearised(exogenous)
-        slopes = jacobian[len(self.line) :][seen]
+        slopes = jacobian[self._rows[seen]]
         cross = slopes @ self._covariance
-        _, gain, failed = lapack.dposv(cross @ slopes.T + self._reading_noise[seen][:, seen], cross)  # pyright: ignore
+        _, gain, failed = lapack.dposv(cross @ slopes.T + self._reading_noise[seen][:, seen], cross)
         self._state += np.nan if failed else (readings - result["row"][self._rows])[seen] @ gain
         self._covariance -= cross.T @ gain
 
     def advance(self, exogenous: Floats) -> None:
         """Close the present row, under the inputs that were really applied in it."""
         result, jacobian = self._linearised(exogenous)
-        slots = len(self.line)
-        self._transition[:slots] = jacobian[:slots]
-        self._state[:slots], self._state[self._passing] = result["next"], 0
-        covariance = self._transition @ self._covariance @ self._transition.T
+        self._state[: len(self.line)], self._state[self._passing] = result["next"], 0
+        half = np.concatenate([jacobian @ self._covariance, self._covariance])[self._kept].T
+        moved = np.concatenate([jacobian @ half, half])[self._kept]
+        self._covariance = np.diag(self._fresh)
+        self._covariance[: len(moved), : len(moved)] = (moved + moved.T) / 2
         # An offset drifts only while its signal is being read; otherwise it would soak up the errors of others.
-        added = self._fresh.copy()
-        added[self._drifting] = self._drift * self._seen
-        self._covariance = (covariance + covariance.T) / 2 + np.diag(added)
+        self._covariance[self._drifting, self._drifting] += np.diag(self._drift * self._seen)

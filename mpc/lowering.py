@@ -41,7 +41,7 @@ def _plus(a: Any, b: Any) -> Any:
 _SAME_NAME = "acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor log log1p sign sin sinh sqrt tan tanh"
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(casadi, name) for name in _SAME_NAME.split()},
-    **{name: getattr(operator, name) for name in "eq ge gt le lt ne neg pow sub".split()},
+    **{name: getattr(operator, name) for name in ["eq", "ge", "gt", "le", "lt", "ne", "neg", "pow", "sub"]},
     "abs": casadi.fabs,
     "add": _plus,
     "add_any": _plus,
@@ -72,9 +72,9 @@ _REDUCTIONS = {
 }
 # Operations that only move values about, with how many of their operands are values rather than indices.
 _MOVES: dict[str, int | None] = {
-    **dict.fromkeys("concatenate pad stack".split()),
-    **dict.fromkeys("broadcast_in_dim copy copy_p dynamic_slice gather reshape rev slice split".split(), 1),
-    **dict.fromkeys("squeeze stop_gradient tile transpose unstack".split(), 1),
+    **dict.fromkeys(["concatenate", "pad", "stack"]),
+    **dict.fromkeys(["broadcast_in_dim", "copy", "copy_p", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"], 1),
+    **dict.fromkeys(["squeeze", "stop_gradient", "tile", "transpose", "unstack"], 1),
     "dynamic_update_slice": 2,
 }
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}

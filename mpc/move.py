@@ -1,6 +1,6 @@
 """What a controller answers, and what all controllers share."""
 
-import contextlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -118,8 +118,11 @@ class Regulator(ABC):
 
 def _numbers(readings: Readings, names: tuple[str, ...] | list[str]) -> Floats:
     """NaN stands for a reading that is absent or is not a finite number, such as a historian's "Bad"."""
-    values = np.full(len(names), np.nan)
-    for i, name in enumerate(names):
-        with contextlib.suppress(KeyError, TypeError, ValueError):
-            values[i] = readings[name]
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.array([_number(readings.get(name)) for name in names])
+
+
+def _number(reading: Any) -> float:
+    try:
+        return value if math.isfinite(value := float(reading)) else math.nan
+    except (TypeError, ValueError):
+        return math.nan

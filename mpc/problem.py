@@ -54,8 +54,8 @@ class Situation(NamedTuple):
 
 class Plan(NamedTuple):
     x: Floats
-    rows: Floats
-    """``[rows, graph.row]``: the prediction."""
+    outputs: Floats
+    """The predicted controlled outputs, flat over ``[rows, outputs]``."""
     status: str
     iterations: int
 
@@ -88,6 +88,8 @@ class Problem:
         self.mv_scale = np.array([v.scale or system.scales[name].spread for name, v in mv.items()])
         self._bounds = np.array([v.limits for v in mv.values()], float).T
         self.max_move = np.tile([v.max_move or np.inf for v in mv.values()] / self.mv_scale, len(starts))
+        self._owner = np.arange(self.size) % len(mv)
+        self._travel = self.max_move * (1 + np.arange(self.size) // len(mv))
         self.difference = np.eye(self.size) - np.eye(self.size, k=-len(mv))
         """From the decisions to the moves."""
         self.move_gains = np.tile(np.sqrt([v.move_weight for v in mv.values()]), len(starts))
@@ -117,15 +119,14 @@ class Problem:
     def tracking(self, situation: Situation) -> tuple[Floats, Floats]:
         """The targets, and the gains from errors to residuals, flat over ``[rows, outputs]``."""
         has_one = np.isfinite(situation.setpoints)
-        return np.tile(np.where(has_one, situation.setpoints, 0), self.rows), (self._gains * has_one).ravel()
+        return np.where(has_one, situation.setpoints, np.zeros_like(self._gains)).ravel(), (
+            self._gains * has_one
+        ).ravel()
 
-    def bounds(self, situation: Situation) -> tuple[Floats, Floats]:
-        """On the decisions. An input that is now out of bounds must come back as fast as its move limit allows."""
-        low, high = np.tile(
-            (self._bounds - situation.inputs[self.memory, self.mv]) / self.mv_scale, len(self.starts)
-        )
-        travel = self.max_move * (1 + np.arange(self.size) // len(self.mv))
-        return np.clip(low, -travel, travel), np.clip(high, -travel, travel)
+    def bounds(self, situation: Situation) -> Floats:
+        """``[2, size]``. An input that is now out of bounds must come back as fast as its move limit allows."""
+        room = (self._bounds - situation.inputs[self.memory, self.mv]) / self.mv_scale
+        return np.minimum(np.maximum(room[:, self._owner], -self._travel), self._travel)
 
     def inputs(self, situation: Situation, x: Floats) -> Floats:
         """The table of inputs under the decisions `x`."""
@@ -134,7 +135,7 @@ class Problem:
         return table
 
     def excess(self, outputs: Floats) -> Floats:
-        return outputs - np.clip(outputs, self.low, self.high)
+        return outputs - np.minimum(np.maximum(outputs, self.low), self.high)
 
     def residuals(self, x: Array, outputs: Array, excess: Array, targets: Array, gains: Array) -> list[Array]:
         """The cost is the sum of their squares. The arguments may be numbers or CasADi symbols."""
@@ -144,9 +145,9 @@ class Problem:
             excess * self.excess_gains,
         ]
 
-    def feasible(self, x: Floats, low: Floats, high: Floats) -> Floats:
+    def feasible(self, x: Floats, bounds: Floats) -> Floats:
         """`x`, brought within the bounds and the move limits block by block."""
-        x, width = np.clip(x, low, high), len(self.mv)
+        x, width = np.minimum(np.maximum(x, bounds[0]), bounds[1]), len(self.mv)
         if (np.abs(self.difference @ x) > self.max_move + 1e-9).any():
             blocks, most = x.reshape(-1, width), self.max_move[:width]
             for before, block in pairwise(blocks):

@@ -19,7 +19,7 @@ _Evaluate = Callable[[Mapping[str, Array]], Array]
 
 # Name: the function, and how many arguments it takes (None for two or more).
 FUNCTIONS: dict[str, tuple[Callable[..., Array], int | None]] = {
-    **{name: (getattr(jnp, name), 1) for name in "abs cos exp log log10 sin sqrt tan tanh".split()},
+    **{name: (getattr(jnp, name), 1) for name in ["abs", "cos", "exp", "log", "log10", "sin", "sqrt", "tan", "tanh"]},
     "clip": (jnp.clip, 3),
     "max": (lambda *values: functools.reduce(jnp.maximum, values), None),
     "min": (lambda *values: functools.reduce(jnp.minimum, values), None),

@@ -57,8 +57,11 @@ class Ipopt:
             [self._problem.inputs(nothing, unit).ravel() for unit in np.eye(self._problem.size)]
         )
 
-    def solve(self, situation: Situation, x: Floats) -> Plan:
-        problem, (low, high) = self._problem, self._problem.bounds(situation)
+    def reset(self) -> None:
+        """It keeps nothing from one solve to the next."""
+
+    def solve(self, situation: Situation, x: Floats, bounds: Floats) -> Plan:
+        problem, (low, high) = self._problem, bounds
         taps = problem.inputs(situation, x).take(problem.exogenous[0])
         present = self._dynamics.step(line=situation.line, exogenous=taps, offset=situation.offsets[0])["row"]
         rows = np.tile(present.full().ravel(), problem.rows)
@@ -77,7 +80,7 @@ class Ipopt:
             rows = scaled * self._spreads
         return Plan(
             x,
-            rows.reshape(problem.rows, -1),
+            rows.reshape(problem.rows, -1)[:, problem.cv].ravel(),
             "ok" if stats["success"] else "solver failed",
             stats["iter_count"],
         )

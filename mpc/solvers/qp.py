@@ -1,17 +1,14 @@
 """The small dense quadratic programme of one SQP iteration."""
 
 import functools
-from typing import Any
 
 import casadi
 import numpy as np
-import scipy.linalg
 
 from ...subnets.arrays import Flags, Floats, bucket
-from ..buffered import Buffered
+from ..buffered import Buffered, lapack
 
 _TOLERANCE = 1e-9
-_lapack: Any = scipy.linalg.lapack
 
 
 class QuadraticProgramme:
@@ -26,7 +23,7 @@ class QuadraticProgramme:
         self._give = give
         self._daqp = functools.cache(self._solver)
         self.working: Flags = np.zeros(len(give), bool)
-        """The rows that have been broken since it was last cleared."""
+        """The rows that DAQP is given."""
 
     @staticmethod
     def _solver(size: int) -> Buffered:
@@ -36,37 +33,46 @@ class QuadraticProgramme:
         solver.inputs["h"][:], solver.inputs["lbx"][:], solver.inputs["ubx"][:] = 1, -np.inf, np.inf
         return solver
 
-    def solve(self, hessian: Floats, gradient: Floats, rows: Floats, limits: Floats) -> Floats | None:
-        """None is a failure."""
-        factor, free, failed = _lapack.dposv(hessian.T, -gradient, overwrite_a=True)
-        if failed or not np.isfinite(free).all():  # DAQP would call a NaN a success
-            return None
-        room = limits - rows @ free
-        self.working |= (room[0] > _TOLERANCE) | (room[1] < -_TOLERANCE)
-        while self.working.any():
-            correction = self._correction(factor, rows[self.working], room[:, self.working])
-            if correction is None:
-                return None
-            reached = rows @ correction
-            broken = ((reached < room[0] - _TOLERANCE) | (reached > room[1] + _TOLERANCE)) & ~self.working
-            if not broken.any():
-                return free + correction
-            self.working |= broken
-        return free
+    def prepare(self, hessian: Floats, rows: Floats) -> None:
+        """Take the matrices for any number of solves."""
+        self._factor, self._singular = lapack.dpotrf(hessian)
+        self._rows, self._span = rows, None
 
-    def _correction(self, factor: Floats, rows: Floats, room: Floats) -> Floats | None:
+    def solve(self, gradient: Floats, limits: Floats, *, afresh: bool) -> Floats | None:
+        """None is a failure. `afresh` lets go of rows that were broken in earlier solves."""
+        free = lapack.dpotrs(self._factor, -gradient)[0]
+        if self._singular or not np.isfinite(free).all():  # DAQP would call a NaN a success
+            return None
+        room, correction = limits - self._rows @ free, 0
+        broken = (room[0] > _TOLERANCE) | (room[1] < -_TOLERANCE)
+        if afresh and (not broken.any() or (broken > self.working).any()):
+            self.working, self._span = broken, None
+        while broken.any():
+            if (broken > self.working).any():
+                self.working, self._span = self.working | broken, None
+            if (correction := self._correction(room[:, self.working])) is None:
+                return None
+            reached = self._rows @ correction
+            broken = ((reached < room[0] - _TOLERANCE) | (reached > room[1] + _TOLERANCE)) > self.working
+        return free + correction
+
+    def _correction(self, room: Floats) -> Floats | None:
         """With H = U'U, and [rows / U, give]' = QR, minimise |w| subject to R'w lying within `room`."""
-        used, size = len(rows), bucket(max(len(rows), 4))
-        whitened = _lapack.dtrtrs(factor, rows.T, trans=1)[0]
-        packed, reflectors = _lapack.dgeqrf(np.vstack([whitened, np.diag(self._give[self.working])]))[:2]
+        used = room.shape[1]
+        size = bucket(max(used, 4))
         solver = self._daqp(size)
         given = solver.inputs
-        given["a"][:], given["lba"][used:], given["uba"][used:] = 0, -np.inf, np.inf
-        given["a"].reshape(size, size)[:used, :used] = np.triu(packed[:used])  # CasADi stores by columns
+        if self._span is None:
+            whitened = lapack.dtrtrs(self._factor, self._rows[self.working].T, trans=1)[0]
+            self._span = lapack.dgeqrf(np.vstack([whitened, np.diag(self._give[self.working])]))[:2]
+            given["a"][:], given["lba"][used:], given["uba"][used:] = 0, -np.inf, np.inf
+            given["a"].reshape(size, size)[:used, :used] = np.triu(
+                self._span[0][:used]
+            )  # CasADi stores by columns
         given["lba"][:used], given["uba"][:used] = room
-        least = np.zeros((len(packed), 1))
+        least = np.zeros((len(self._factor) + used, 1))
         least[:used, 0] = solver()["x"][:used]
         if not (solver.succeeded() and np.isfinite(least).all()):
             return None
-        spanned = _lapack.dormqr("L", "N", packed, reflectors, least, 64)[0]
-        return _lapack.dtrtrs(factor, spanned[: len(factor), 0])[0]
+        spanned = lapack.dormqr("L", "N", *self._span, least, 1)[0]
+        return lapack.dtrtrs(self._factor, spanned[: len(self._factor), 0])[0]

@@ -1,74 +1,28 @@
 """Condensed Gauss–Newton SQP.
 
-A delay line makes the state large while the inputs are few, so the states are eliminated: CasADi rolls the
-model out with its sparse local Jacobians, forward substitution gives the response to the decisions, and a
-small dense QP gives the step.
+A delay line makes the state large while the inputs are few, so the states are eliminated, and a small dense QP
+gives each step. The gradient is always exact. The Hessian, which costs far more, only sets how fast the
+iterations close in, so it is kept from one iteration and sample to the next for as long as they close in fast.
 """
 
-import casadi
 import numpy as np
 
 from ...subnets.arrays import Floats
-from ..buffered import Buffered
 from ..dynamics import Dynamics
 from ..problem import Plan, Problem, Situation
+from .condensing import Condenser
 from .qp import QuadraticProgramme
 
 _ITERATIONS = 50
 _HALVINGS = 20
-_TOLERANCE = 1e-4  # on a step, in the inputs' scales
+_TOLERANCE = 1e-4  # on the distance from the optimum, in the inputs' scales
+_SLOW = 0.02  # a step's length over the one before, above which the Hessian is renewed
 _DAMPING = 1e-9  # keeps the QP strictly convex where moves cost nothing; it does not shift the optimum
-
-
-class _Linearisation:
-    """The prediction under some inputs, and its response to the decisions."""
-
-    def __init__(self, dynamics: Dynamics, problem: Problem) -> None:
-        graph, rows, moved = dynamics.graph, problem.rows, len(problem.mv)
-        signals = [*(graph.inputs[i] for i in problem.mv), *graph.row]
-        taps = [*graph.line, *graph.exogenous]
-        live = [i for i, (name, lag) in enumerate(taps) if name in signals and lag < rows]
-        symbols = casadi.vertcat(dynamics.symbols["line"], dynamics.symbols["exogenous"])
-        jacobian = casadi.jacobian(dynamics.row, symbols[live])
-        step = dynamics.function(jacobian=jacobian)
-        self._rollout = Buffered(step.mapaccum(rows) if graph.line else step.map(rows))
-        self._exogenous = problem.exogenous
-
-        # The responses form a table [depth + rows, signals, decisions]. What a row depends on lies just
-        # before it in memory, so forward substitution is one matrix product a row.
-        depth, width = max(taps[i].lag for i in live), len(signals)
-        span = depth * width + moved
-        table = np.zeros((depth + rows, width, problem.size))
-        table[depth:, :moved] = np.eye(problem.size).reshape(-1, moved, problem.size)[problem.block]
-        table[depth:, :moved] *= problem.mv_scale[:, None]
-        self._responses, flat = table[depth:, moved:], table.reshape(-1, problem.size)
-        self._local = np.zeros((rows, len(graph.row), span))
-        self._products = [(self._local[t], flat[t * width :][:span], self._responses[t]) for t in range(rows)]
-        columns = np.array([(depth - taps[i].lag) * width + signals.index(taps[i].signal) for i in live])
-        outputs, entries = (np.array(part, int) for part in jacobian.sparsity().get_triplet())
-        self._places = (
-            np.arange(rows)[:, None] * self._local[0].size + outputs * span + columns[entries]
-        ).ravel()
-
-    def predict(self, situation: Situation, inputs: Floats) -> Floats:
-        rows = self._rollout(
-            line=situation.line, exogenous=inputs.take(self._exogenous), offset=situation.offsets
-        )["row"]
-        return rows.reshape(len(self._local), -1).copy()
-
-    def responses(self) -> Floats:
-        """``[rows, graph.row, decisions]``, about the last prediction."""
-        slopes = self._rollout.outputs["jacobian"]
-        # A square root at zero has no slope that could be used.
-        self._local.ravel()[self._places] = np.where(np.isfinite(slopes), slopes, 0)
-        for local, earlier, response in self._products:
-            np.dot(local, earlier, out=response)
-        return self._responses
 
 
 class SQP:
     def __init__(self, dynamics: Dynamics, problem: Problem) -> None:
-        self._problem, self._model = problem, _Linearisation(dynamics, problem)
+        self._problem, self._model = problem, Condenser(dynamics, problem)
         moves = problem.move_gains[:, None] * problem.difference
         self._move_hessian = moves.T @ moves
         self._fixed_hessian = self._move_hessian + _DAMPING * np.eye(problem.size)
@@ -85,53 +39,74 @@ class SQP:
         give = 1 / np.sqrt(problem.limit_weight)
         self._soft_gains = problem.excess_gains[self._soft] * give
         self._qp = QuadraticProgramme(give * (np.arange(len(self._rows)) >= self._hard))
+        self.reset()
 
-    def solve(self, situation: Situation, x: Floats) -> Plan:
-        """From the feasible guess `x`. Every iterate is feasible, and costs less than the one before."""
-        problem = self._problem
-        (targets, gains), bounds = problem.tracking(situation), np.array(problem.bounds(situation))
+    def reset(self) -> None:
         self._qp.working[:] = False
+        self._gains = None
+        """Those with which the Hessian was formed; None when it is due."""
 
-        def cost_of(x: Floats, rows: Floats) -> float:
-            outputs = rows[:, problem.cv].ravel()
-            return sum(
+    def solve(self, situation: Situation, x: Floats, bounds: Floats) -> Plan:
+        """From the feasible guess `x`. Every iterate is feasible, and costs less than the one before."""
+        problem, (targets, gains) = self._problem, self._problem.tracking(situation)
+        hard = np.concatenate([bounds, self._move_limits], axis=1)
+
+        def costs(x: Floats, outputs: Floats) -> tuple[float, float]:
+            """The whole cost, and the limits' part of it."""
+            parts = [
                 part @ part for part in problem.residuals(x, outputs, problem.excess(outputs), targets, gains)
-            )
+            ]
+            return sum(parts), parts[-1]
 
-        rows = self._model.predict(situation, problem.inputs(situation, x))
-        cost = cost_of(x, rows)
+        outputs = self._model.predict(situation, x)
+        (cost, penalty), before = costs(x, outputs), 0.0
         if not np.isfinite(cost):
-            return Plan(x, rows, "prediction not finite", 0)
+            return Plan(x, outputs, "prediction not finite", 0)
         for iteration in range(1, _ITERATIONS + 1):
-            responses = self._model.responses()
-            step = self._step(x, rows, responses, targets, gains, bounds)
+            gradient = self._model.gradient(gains**2 * (outputs - targets)) + self._move_hessian @ x
+            soft = self._soft_gains * (self._soft_limits - outputs[self._soft])
+            limits = np.concatenate([hard - self._rows[: self._hard] @ x, soft], axis=1)
+            step, is_renewed = self._step(gradient, limits, gains, afresh=iteration == 1)
             if step is None:
-                return Plan(x, rows, "solver failed", iteration)
-            expected = rows + responses @ step
-            promised = cost - cost_of(x + step, expected)
-            if np.abs(step).max() < _TOLERANCE or abs(promised) < 1e-10 * cost:
+                self.reset()
+                return Plan(x, outputs, "solver failed", iteration)
+            expected, length = outputs + self._responses @ step, np.abs(step).max()
+            promised = -step @ (2 * gradient + self._hessian @ step)
+            if self._qp.working[self._hard :].any():
+                promised += penalty - costs(x, expected)[1]
+            # Steps shrink geometrically, so what remains after this one is about its length times their ratio.
+            ratio = length / before if before else 1.0
+            if before and ratio > _SLOW:
+                self._gains = None
+            if length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < 1e-12 * cost:
                 return Plan(x + step, expected, "ok", iteration)
-            for _ in range(_HALVINGS):
-                trial = self._model.predict(situation, problem.inputs(situation, x + step))
-                if (lower := cost_of(x + step, trial)) < cost - 0.1 * promised:
+            for halvings in range(_HALVINGS):
+                trial = self._model.predict(situation, x + step)
+                if (lower := costs(x + step, trial))[0] < cost - 0.1 * promised:
+                    x, outputs, (cost, penalty), before = x + step, trial, lower, 0.0 if halvings else length
                     break
-                step, promised = step / 2, promised / 2
+                step, promised, self._gains = step / 2, promised / 2, None
             else:
-                return Plan(x, rows, "not converged", iteration)
-            x, rows, cost = x + step, trial, lower
-        return Plan(x, rows, "not converged", _ITERATIONS)
+                if is_renewed:
+                    return Plan(x, outputs, "not converged", iteration)
+                self._model.predict(situation, x)
+        return Plan(x, outputs, "not converged", _ITERATIONS)
 
     def _step(
-        self, x: Floats, rows: Floats, responses: Floats, targets: Floats, gains: Floats, bounds: Floats
-    ) -> Floats | None:
-        outputs, slopes = (
-            rows[:, self._problem.cv].ravel(),
-            responses[:, self._problem.cv].reshape(-1, len(x)),
-        )
-        weighted = gains[:, None] * slopes
-        hessian = weighted.T @ weighted + self._fixed_hessian
-        gradient = (gains * (outputs - targets)) @ weighted + self._move_hessian @ x
-        self._rows[self._hard :] = self._soft_gains[:, None] * slopes[self._soft]
-        hard = np.hstack([bounds, self._move_limits]) - self._rows[: self._hard] @ x
-        soft = self._soft_gains * (self._soft_limits - outputs[self._soft])
-        return self._qp.solve(hessian, gradient, self._rows, np.hstack([hard, soft]))
+        self, gradient: Floats, limits: Floats, gains: Floats, *, afresh: bool
+    ) -> tuple[Floats | None, bool]:
+        """The QP's solution, and whether the Hessian was renewed for it. Soft limits need exact responses."""
+        if (
+            self._gains is not None
+            and (gains == self._gains).all()
+            and not self._qp.working[self._hard :].any()
+        ):
+            step = self._qp.solve(gradient, limits, afresh=afresh)
+            if step is not None and not self._qp.working[self._hard :].any():
+                return step, False
+        self._responses = self._model.responses()
+        weighted = gains[:, None] * self._responses
+        self._hessian, self._gains = weighted.T @ weighted + self._fixed_hessian, gains
+        self._rows[self._hard :] = self._soft_gains[:, None] * self._responses[self._soft]
+        self._qp.prepare(self._hessian, self._rows)
+        return self._qp.solve(gradient, limits, afresh=afresh), True

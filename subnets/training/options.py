@@ -1,9 +1,9 @@
 """The keywords of `fit`."""
 
 from collections.abc import Iterator
-from itertools import islice
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from ..errors import require_known, whole
