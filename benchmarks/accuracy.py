@@ -3,7 +3,7 @@
 Each seed draws its own trials and its own starting weights. The models get the validation record's inputs
 and nothing else, and are scored against its noise-free signals.
 
-    python benchmarks/accuracy.py [--seeds 0 1 2 3 4]
+    python benchmarks/accuracy.py [--seeds 0 1 2 3 4] [--same-row] [--trainer adam]
 """
 
 import argparse
@@ -14,39 +14,38 @@ from calandria.plants import compare
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import ARX, Local
 
-PLANTS = {
-    "nets": evaporator_graph(Local),
-    "least-squares ARX": evaporator_graph(ARX),
-    "linear, trained jointly": evaporator_graph(ARX, refine=True),
-}
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--same-row", action="store_true", help="let all three read upstream signals at lags 0 to 2")
+    parser.add_argument("--trainer", default="levenberg")
+    arguments = parser.parse_args()
+    plants = {
+        "nets": evaporator_graph(Local, same_row=arguments.same_row),
+        "least-squares ARX": evaporator_graph(ARX, same_row=arguments.same_row),
+        "linear, trained jointly": evaporator_graph(ARX, same_row=arguments.same_row, refine=True),
+    }
     for product in ("water", "milk"):
         reference, rows = evaporator(product), {}
-        for seed in seeds:
+        for seed in arguments.seeds:
             train, stop, validation = reference.trials(seed=seed)
             models, seconds = {}, {}
-            for name, plant in PLANTS.items():
+            for name, plant in plants.items():
                 began = time.perf_counter()
-                models[name] = plant.fit(train.log, stop=stop.log, seed=seed)
+                models[name] = plant.fit(train.log, stop=stop.log, seed=seed, trainer=arguments.trainer)
                 seconds[name] = time.perf_counter() - began
             inputs = validation.log[list(reference.excitation)]
             score = compare(models, inputs, truth=validation.truth).score
             rows[seed] = {
-                **score[list(PLANTS)],
+                **score[list(plants)],
                 "nets / ARX": score["nets"] / score["least-squares ARX"],
                 "nets / joint linear": score["nets"] / score["linear, trained jointly"],
                 "nets' fit (s)": seconds["nets"],
             }
         table = pd.DataFrame(rows).T.rename_axis("seed")
         table.loc["median"] = table.median()
-        print(
-            f"\n{product} (simulated): scaled MSE on validation\n{table.to_string(float_format='{:.4g}'.format)}"
-        )
+        print(f"\n{product} (simulated): scaled MSE on validation\n{table.to_string(float_format='{:.4g}'.format)}")
 
 
 if __name__ == "__main__":

@@ -43,9 +43,7 @@ def peer_environment() -> Path:
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", "do-mpc", f"casadi=={casadi.__version__}"], check=True
-    )
+    subprocess.run([python, "-m", "pip", "install", "-q", "do-mpc", f"casadi=={casadi.__version__}"], check=True)
     return python
 
 
@@ -60,18 +58,14 @@ def state_space(model: Model, rest: pd.Series) -> tuple[casadi.Function, list[st
     values = dict(zip(taps, (x * spread + centre).nonzeros(), strict=True))
     inputs = u * model.system.spreads(graph.inputs) + rest[list(graph.inputs)].to_numpy()
     values |= {(name, 1): inputs[i] for i, name in enumerate(graph.inputs)}
-    line, exogenous = (
-        casadi.vertcat(*(values[tap] for tap in part)) for part in (graph.line, graph.exogenous)
-    )
+    line, exogenous = (casadi.vertcat(*(values[tap] for tap in part)) for part in (graph.line, graph.exogenous))
     following = lowered.step(line=line, exogenous=exogenous, offset=0)["next"]
     following = casadi.vertcat(following, *(values[name, lag - 1] for name, lag in older))
     return casadi.Function("f", [x, u], [(following - centre) / spread], {"cse": True}), names
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--horizons", type=int, nargs="+", default=[20, 60])
     parser.add_argument("--peer-python", type=Path)
     arguments = parser.parse_args()
@@ -88,9 +82,7 @@ def main() -> None:
         for name in model.inputs
     }
     cv = {name: CV(setpoint=rest[name]) for name in CHANGES}
-    schedule = {
-        name: {step: rest[name] + change for step, change in own.items()} for name, own in CHANGES.items()
-    }
+    schedule = {name: {step: rest[name] + change for step, change in own.items()} for name, own in CHANGES.items()}
     function, states = state_space(model, rest)
 
     def scaled(frame: pd.DataFrame) -> np.ndarray:
@@ -133,8 +125,7 @@ def main() -> None:
                 "mean (ms)": warm.mean(),
                 "99th (ms)": np.percentile(warm, 99),
                 "times ours": warm.mean() / (1000 * ours.steps["seconds"].iloc[1:].mean()),
-                "closed-loop cost": ((outputs - targets) ** 2).sum()
-                + (np.diff(inputs, axis=0, prepend=0) ** 2).sum(),
+                "closed-loop cost": ((outputs - targets) ** 2).sum() + (np.diff(inputs, axis=0, prepend=0) ** 2).sum(),
                 "input gap": np.abs(inputs - runs["Calandria"][1]).max(),
             }
     print(f"{platform.platform()}, {os.cpu_count()} cores, CasADi {casadi.__version__}, {len(states)} states")

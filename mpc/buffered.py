@@ -17,12 +17,8 @@ class Buffered:
     def __init__(self, function: casadi.Function) -> None:
         self._function = function
         self._buffer, self._evaluate = function.buffer()
-        self.inputs: dict[str, Floats] = {
-            name: np.zeros(function.nnz_in(name)) for name in function.name_in()
-        }
-        self.outputs: dict[str, Floats] = {
-            name: np.zeros(function.nnz_out(name)) for name in function.name_out()
-        }
+        self.inputs: dict[str, Floats] = {name: np.zeros(function.nnz_in(name)) for name in function.name_in()}
+        self.outputs: dict[str, Floats] = {name: np.zeros(function.nnz_out(name)) for name in function.name_out()}
         for attach, arrays in ((self._buffer.set_arg, self.inputs), (self._buffer.set_res, self.outputs)):
             for i, array in enumerate(arrays.values()):
                 if array.size:

@@ -43,9 +43,7 @@ class Controller(Regulator):
         solver: Literal["sqp", "ipopt"] = "sqp",
     ) -> None:
         if not isinstance(model, Model):
-            raise CalandriaError(
-                f"A controller needs a fitted model, not a {type(model).__name__}. Call fit first."
-            )
+            raise CalandriaError(f"A controller needs a fitted model, not a {type(model).__name__}. Call fit first.")
         require_known([solver], _SOLVERS, "a solver")
         require_known(mv, model.inputs, "an input of the model")
         super().__init__(mv, cv, model.plant.clock.seconds, model.inputs)
@@ -78,9 +76,7 @@ class Controller(Regulator):
             notes = self._breaches(plan)
         self._table = table = problem.inputs(situation, plan.x)
         planned = situation._replace(line=situation.line.copy(), inputs=table.copy())
-        return table[now, problem.mv], Move(
-            {}, plan.status, notes, plan.iterations, lambda: self._prediction(planned)
-        )
+        return table[now, problem.mv], Move({}, plan.status, notes, plan.iterations, lambda: self._prediction(planned))
 
     def _observe(self, inputs: Floats, outputs: Floats) -> tuple[Situation, Floats]:
         """Bring the estimate up to this sample. Also returns what is left of the last plan."""
@@ -118,7 +114,5 @@ class Controller(Regulator):
             line=planned.line, exogenous=exogenous.T, offset=planned.offsets.T
         )
         values = np.hstack([planned.inputs[problem.memory :], result["row"].full().T])
-        frame = pd.DataFrame(
-            values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *system.graph.row]
-        )
+        frame = pd.DataFrame(values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *system.graph.row])
         return frame.loc[:, [*self.inputs, *self.model.outputs]]

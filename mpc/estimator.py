@@ -26,9 +26,7 @@ class Estimator:
         graph, system = dynamics.graph, dynamics.system
         self.measured = [name for name in graph.outputs if np.isfinite(system.scales[name].high)]
         self._rows = np.array([graph.row.index(name) for name in self.measured], int)
-        sigma = np.maximum(
-            [noise.get(name, 0) for name in self.measured], _LEAST_NOISE * system.spreads(self.measured)
-        )
+        sigma = np.maximum([noise.get(name, 0) for name in self.measured], _LEAST_NOISE * system.spreads(self.measured))
         slots, count = len(graph.line), len(self.measured)
         self._drifting, self._passing = slice(slots, slots + count), slice(slots + count, None)
 
@@ -50,9 +48,7 @@ class Estimator:
         doubt = dict(zip(graph.outputs, _HIDDEN * system.spreads(graph.outputs), strict=True))
         doubt |= zip(self.measured, sigma, strict=True)
         same = np.array([[doubt[name] * (tap.signal == name) for tap in graph.line] for name in doubt])
-        self._first = np.diag(
-            self._fresh + np.r_[np.zeros(slots), (_FIRST_DRIFT * sigma) ** 2, np.zeros(count)]
-        )
+        self._first = np.diag(self._fresh + np.r_[np.zeros(slots), (_FIRST_DRIFT * sigma) ** 2, np.zeros(count)])
         self._first[:slots, :slots] = same.T @ same
         self.start(np.zeros(slots))
 

@@ -37,6 +37,8 @@ class Loop:
     """Each step's status, iterations and seconds."""
     mv: Mapping[str, MV]
     cv: Mapping[str, CV]
+    scales: Mapping[str, float]
+    """Each variable's own, or else its spread in the plant's training data."""
 
     @property
     def moves(self) -> pd.DataFrame:
@@ -58,27 +60,28 @@ class Loop:
         }
         return pd.DataFrame(columns, index=list(variables))
 
+    @property
+    def residuals(self) -> pd.DataFrame:
+        """Errors and moves, weighted as in the controller's cost, so that their squares add up to it."""
+        errors = (self.signals.loc[:, list(self.cv)] - self.setpoints).fillna(0)
+        weights = {name: v.weight for name, v in self.cv.items()} | {name: v.move_weight for name, v in self.mv.items()}
+        return pd.concat([errors, self.moves], axis=1) * pd.Series(weights) ** 0.5 / pd.Series(self.scales)
+
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.4g}".format, na_rep="")
-        statuses = ", ".join(
-            f"{count} {status}" for status, count in self.steps["status"].value_counts().items()
-        )
+        statuses = ", ".join(f"{count} {status}" for status, count in self.steps["status"].value_counts().items())
         return f"Closed loop: {statuses}; median step {1000 * self.steps['seconds'].median():.2f} ms\n{table}"
 
 
 def _series(schedule: Schedule, first: float, steps: int, name: str) -> Floats:
     if isinstance(schedule, Mapping):
         series = np.full(steps, first)
-        for step in sorted(
-            whole(step, f"A step in the schedule of {name!r}", 0, steps - 1) for step in schedule
-        ):
+        for step in sorted(whole(step, f"A step in the schedule of {name!r}", 0, steps - 1) for step in schedule):
             series[step:] = finite(schedule[step], f"The schedule of {name!r}")
         return series
     series = np.asarray(schedule, float)
     if series.shape not in ((), (steps,)) or not np.isfinite(series).all():
-        raise CalandriaError(
-            f"The schedule of {name!r} needs a number, {{step: value}}, or {steps} finite values."
-        )
+        raise CalandriaError(f"The schedule of {name!r} needs a number, {{step: value}}, or {steps} finite values.")
     return np.broadcast_to(series, steps)
 
 
@@ -143,9 +146,7 @@ def closed_loop(
     default a reference plant has its own, and a model has none.
     """
     if not isinstance(plant, Model | Reference):
-        raise CalandriaError(
-            f"The plant must be a fitted model or a reference plant, not a {type(plant).__name__}."
-        )
+        raise CalandriaError(f"The plant must be a fitted model or a reference plant, not a {type(plant).__name__}.")
     steps, start = whole(steps, "steps", 1, MAX_STEPS), dict({} if start is None else start)
     model, sensors, point = _ready(controller, plant, start)
     graph, setpoints, disturbances = model.system.graph, setpoints or {}, disturbances or {}
@@ -161,13 +162,9 @@ def closed_loop(
         name: _series(setpoints.get(name, {}), controller.setpoints.get(name, np.nan), steps, name)
         for name in controller.cv
     }
-    inputs = np.column_stack(
-        [_series(disturbances.get(name, {}), point[name], steps, name) for name in graph.inputs]
-    )
+    inputs = np.column_stack([_series(disturbances.get(name, {}), point[name], steps, name) for name in graph.inputs])
     parameters = {
-        name: _series(s, free[name], steps, name)
-        for name, s in disturbances.items()
-        if name not in graph.inputs
+        name: _series(s, free[name], steps, name) for name, s in disturbances.items() if name not in graph.inputs
     }
     simulator = _Simulator(model, point, inputs, parameters)
     errors = np.random.default_rng(seed).normal(size=(steps, len(sensors))) * list(sensors.values())
@@ -182,9 +179,7 @@ def closed_loop(
     for step in track(range(steps), "Closed loop", steps):
         present, row = simulator.measure(step, held)
         if not np.isfinite(row).all():
-            raise CalandriaError(
-                f"The simulated plant stopped being finite at step {step}. Check the input bounds."
-            )
+            raise CalandriaError(f"The simulated plant stopped being finite at step {step}. Check the input bounds.")
         readings[step] = np.concatenate([present, row[sensed] + errors[step]])
         seen = dict(zip(names, readings[step].tolist(), strict=True))
         wanted = {name: series[step] for name, series in targets.items() if np.isfinite(series[step])}
@@ -199,6 +194,9 @@ def closed_loop(
     index = pd.to_timedelta(np.arange(steps) * controller.seconds, unit="s").rename("time")
     true = pd.DataFrame(signals, index, [*graph.inputs, *graph.row]).loc[:, [*graph.inputs, *graph.outputs]]
     history = pd.DataFrame(log, index, ["status", "iterations", "seconds"])
+    scales = {
+        name: v.scale or model.system.scales[name].spread for name, v in {**controller.cv, **controller.mv}.items()
+    }
     return Loop(
         true,
         pd.DataFrame(readings, index, names),
@@ -206,6 +204,7 @@ def closed_loop(
         history,
         controller.mv,
         controller.cv,
+        scales,
     )
 
 

@@ -21,9 +21,7 @@ from ..subnets.arrays import Array, float64
 def _select(which: Any, *cases: Any) -> Any:
     if not isinstance(which, casadi.SX):
         return cases[int(which)]
-    return functools.reduce(
-        lambda rest, i: casadi.if_else(which == i, cases[i], rest), range(1, len(cases)), cases[0]
-    )
+    return functools.reduce(lambda rest, i: casadi.if_else(which == i, cases[i], rest), range(1, len(cases)), cases[0])
 
 
 def _times(a: Any, b: Any) -> Any:
@@ -38,7 +36,9 @@ def _plus(a: Any, b: Any) -> Any:
     return a + b
 
 
-_SAME_NAME = "acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor log log1p sign sin sinh sqrt tan tanh"
+_SAME_NAME = (
+    "acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor log log1p sign sin sinh sqrt tan tanh"
+)
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(casadi, name) for name in _SAME_NAME.split()},
     **{name: getattr(operator, name) for name in ["eq", "ge", "gt", "le", "lt", "ne", "neg", "pow", "sub"]},
@@ -73,7 +73,9 @@ _REDUCTIONS = {
 # Operations that only move values about, with how many of their operands are values rather than indices.
 _MOVES: dict[str, int | None] = {
     **dict.fromkeys(["concatenate", "pad", "stack"]),
-    **dict.fromkeys(["broadcast_in_dim", "copy", "copy_p", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"], 1),
+    **dict.fromkeys(
+        ["broadcast_in_dim", "copy", "copy_p", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"], 1
+    ),
     **dict.fromkeys(["squeeze", "stop_gradient", "tile", "transpose", "unstack"], 1),
     "dynamic_update_slice": 2,
 }
@@ -124,10 +126,7 @@ def _moved(equation: core.JaxprEqn, operands: Sequence[Array], count: int | None
     values, indices = operands[:count], operands[len(operands[:count]) :]
     pool = np.concatenate([*(_objects(value).ravel() for value in values), np.array([np.nan], object)])
     ends = np.cumsum([value.size for value in values])
-    serial = [
-        np.arange(end - v.size, end, dtype=float).reshape(v.shape)
-        for v, end in zip(values, ends, strict=True)
-    ]
+    serial = [np.arange(end - v.size, end, dtype=float).reshape(v.shape) for v, end in zip(values, ends, strict=True)]
     found = [np.nan_to_num(part, nan=-1).astype(int) for part in _bind(equation, [*serial, *indices])]
     return [pool[part.ravel()].reshape(part.shape) for part in found]
 
@@ -141,27 +140,19 @@ def _scattered(equation: core.JaxprEqn, target: Array, indices: Array, updates: 
     lands = np.asarray(jax.jacfwd(scatter)(np.zeros(updates.shape))).reshape(target.size, updates.size)
     result, values = _objects(target).flatten(), _objects(updates).ravel()
     for place, source in zip(*np.nonzero(lands), strict=True):
-        result[place] = (
-            values[source] if equation.primitive.name == "scatter" else _plus(result[place], values[source])
-        )
+        result[place] = values[source] if equation.primitive.name == "scatter" else _plus(result[place], values[source])
     return result.reshape(target.shape)
 
 
 def _scan(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]:
     body, length = equation.params["jaxpr"], equation.params["length"]
     # An operand that is scanned over has one axis more outside the body than inside; so has a stacked result.
-    scanned = sum(
-        value.ndim > inside.aval.ndim for value, inside in zip(operands, body.jaxpr.invars, strict=True)
-    )
-    carried = sum(
-        a.aval.ndim == b.aval.ndim for a, b in zip(equation.outvars, body.jaxpr.outvars, strict=True)
-    )  # pyright: ignore
+    scanned = sum(value.ndim > inside.aval.ndim for value, inside in zip(operands, body.jaxpr.invars, strict=True))
+    carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(equation.outvars, body.jaxpr.outvars, strict=True))  # pyright: ignore
     fixed = len(operands) - scanned - carried
     carry, steps = operands[fixed : fixed + carried], {}
     for i in range(length)[:: -1 if equation.params["reverse"] else 1]:
-        result = _walk(
-            body, [*operands[:fixed], *carry, *(value[i, ...] for value in operands[fixed + carried :])]
-        )
+        result = _walk(body, [*operands[:fixed], *carry, *(value[i, ...] for value in operands[fixed + carried :])])
         carry, steps[i] = result[:carried], result[carried:]
     return [*carry, *(np.stack(part) for part in zip(*(steps[i] for i in range(length)), strict=True))]
 
@@ -201,9 +192,7 @@ def _symbolic(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]
 
 def _walk(closed: Any, arguments: Sequence[Array]) -> list[Array]:
     jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", [])
-    values = dict(
-        zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *arguments], strict=True)
-    )
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *arguments], strict=True))
 
     def read(atom: Any) -> Array:
         return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]

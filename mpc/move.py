@@ -39,14 +39,10 @@ class Move:
 class Regulator(ABC):
     """Anything that turns readings into moves, one sample at a time."""
 
-    def __init__(
-        self, mv: Mapping[str, MV], cv: Mapping[str, CV], seconds: float, reads: tuple[str, ...]
-    ) -> None:
+    def __init__(self, mv: Mapping[str, MV], cv: Mapping[str, CV], seconds: float, reads: tuple[str, ...]) -> None:
         for name, variables, kind in (("mv", mv, MV), ("cv", cv, CV)):
             if not (
-                isinstance(variables, Mapping)
-                and variables
-                and all(isinstance(v, kind) for v in variables.values())
+                isinstance(variables, Mapping) and variables and all(isinstance(v, kind) for v in variables.values())
             ):
                 raise CalandriaError(
                     f'{name} must map at least one signal to its settings, as in {{"tag": {kind.__name__}(...)}}.'
@@ -69,12 +65,8 @@ class Regulator(ABC):
     def step(self, readings: Readings, *, setpoints: Mapping[str, float] | None = None) -> Move:
         """One sample. `readings` has the measured outputs and the inputs' present values; `setpoints` stay in force."""
         require_known(setpoints or (), self.cv, "a controlled variable")
-        changes = {
-            name: finite(value, f"The setpoint of {name!r}") for name, value in (setpoints or {}).items()
-        }
-        require_known(
-            self.inputs, readings.keys(), "among the readings, which need every input's present value"
-        )
+        changes = {name: finite(value, f"The setpoint of {name!r}") for name, value in (setpoints or {}).items()}
+        require_known(self.inputs, readings.keys(), "among the readings, which need every input's present value")
         inputs, outputs = _numbers(readings, self.inputs), _numbers(readings, self._outputs)
         notes = []
         if (unread := np.isnan(inputs)).any():
@@ -98,9 +90,7 @@ class Regulator(ABC):
         ]
 
         wanted, move = self._decide(inputs, outputs)
-        applied = np.clip(
-            np.clip(wanted, self._low, self._high), present - self._max_move, present + self._max_move
-        )
+        applied = np.clip(np.clip(wanted, self._low, self._high), present - self._max_move, present + self._max_move)
         self._last = inputs.copy()
         self._last[self._moved] = applied
         chosen = dict(zip(self.mv, applied.tolist(), strict=True))

@@ -33,16 +33,12 @@ class PI:
 class PILoops(Regulator):
     """One loop for each manipulated input. The velocity form starts without a bump and cannot wind up."""
 
-    def __init__(
-        self, loops: Mapping[str, PI], *, mv: Mapping[str, MV], cv: Mapping[str, CV], dt: float | str
-    ) -> None:
+    def __init__(self, loops: Mapping[str, PI], *, mv: Mapping[str, MV], cv: Mapping[str, CV], dt: float | str) -> None:
         clock = Clock.of(dt, None)
         super().__init__(mv, cv, clock.seconds, tuple(mv))
         require_known(loops, mv, "a manipulated variable")
         require_known(mv, loops, "among the loops")
-        require_known(
-            (loop.output for loop in loops.values()), self.setpoints, "a controlled variable with a setpoint"
-        )
+        require_known((loop.output for loop in loops.values()), self.setpoints, "a controlled variable with a setpoint")
         self._loops = [loops[name] for name in mv]
         self._gain, self._rate, self._weight = np.array(
             [(loop.gain, clock.step / loop.integral_time, loop.setpoint_weight) for loop in self._loops]

@@ -79,9 +79,7 @@ class Problem:
         self.block = np.searchsorted(starts, np.arange(self.rows), side="right") - 1
         self.size = len(starts) * len(mv)
         if self.size > MAX_DECISIONS:
-            raise CalandriaError(
-                f"{self.size} free moves are more than the limit of {MAX_DECISIONS}. Lower moves=."
-            )
+            raise CalandriaError(f"{self.size} free moves are more than the limit of {MAX_DECISIONS}. Lower moves=.")
         self.exogenous = exogenous_index(graph, self.rows)
 
         self.mv = np.array([graph.inputs.index(name) for name in mv])

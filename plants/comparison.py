@@ -34,9 +34,7 @@ class Comparison:
         return pd.Series(self.scaled_mse.mean())
 
     def __repr__(self) -> str:
-        table = pd.concat([self.rmse, self.score.to_frame("scaled MSE").T]).to_string(
-            float_format="{:.4g}".format
-        )
+        table = pd.concat([self.rmse, self.score.to_frame("scaled MSE").T]).to_string(float_format="{:.4g}".format)
         return f"RMSE, {'free run' if self.steps is None else f'{self.steps} step(s) ahead'}\n{table}"
 
 
@@ -64,15 +62,11 @@ def compare(
         predictions = {name: model.predict(log, steps=steps) for name, model in models.items()}
     if truth is not None and not truth.index.equals(log.index):
         raise DataError("truth must have the same index as the log.")
-    targets = (log if truth is None else truth).iloc[
-        warmup if steps is None else max(warmup - 1, 0) + steps :
-    ]
+    targets = (log if truth is None else truth).iloc[warmup if steps is None else max(warmup - 1, 0) + steps :]
     shared = [name for name in first.outputs if all(name in model.outputs for model in models.values())]
     targets = targets.reindex(columns=shared).astype(float).dropna(axis=1, how="all")
     if targets.empty:
-        raise DataError(
-            "After the warm-up, the log has no reading of any output that all the models predict."
-        )
+        raise DataError("After the warm-up, the log has no reading of any output that all the models predict.")
     signals, system = list(targets), first.system
 
     # With nothing read yet, the last value is the training mean.
@@ -86,7 +80,5 @@ def compare(
             squares = np.nan_to_num(squares, nan=np.inf, posinf=np.inf)
             return np.sqrt(squares.mean(0, where=targets.notna().to_numpy()))
 
-    table = pd.DataFrame(
-        {name: rmse(frame) for name, frame in {**predictions, BASELINE: held}.items()}, signals
-    )
+    table = pd.DataFrame({name: rmse(frame) for name, frame in {**predictions, BASELINE: held}.items()}, signals)
     return Comparison(table, pd.Series(system.spreads(signals), signals), steps, predictions)

@@ -39,9 +39,7 @@ class Model:
     def system(self) -> System:
         """The numerical core, for the controller and for studies."""
         if self._system is None or self.unfitted:
-            raise CalandriaError(
-                f"The block for {listed(self.unfitted)} is not fitted yet. Call fit(log) first."
-            )
+            raise CalandriaError(f"The block for {listed(self.unfitted)} is not fitted yet. Call fit(log) first.")
         return self._system
 
     @property
@@ -60,9 +58,7 @@ class Model:
     def parameters(self) -> Mapping[str, float]:
         """The physics parameters, by name."""
         system = self.system
-        return Frozen(
-            {name: float(system.values[owner, name]) for owner, name in system.parameters if not owner}
-        )
+        return Frozen({name: float(system.values[owner, name]) for owner, name in system.parameters if not owner})
 
     @property
     def history(self) -> pd.DataFrame:
@@ -71,9 +67,7 @@ class Model:
 
     def swap(self, signal: Name, block: Block) -> "Model":
         """This model with a new block for `signal`, which `fit` then trains while it keeps the others."""
-        return replace(
-            self, plant=self.plant.swap(signal, block), _fitted=self._fitted - {outputs_of(signal)}
-        )
+        return replace(self, plant=self.plant.swap(signal, block), _fitted=self._fitted - {outputs_of(signal)})
 
     def with_parameters(self, values: Mapping[str, float]) -> "Model":
         """This model with some physics parameters set by hand."""
@@ -85,9 +79,7 @@ class Model:
         """Train the blocks that are not fitted yet, inside the graph; with `refit`, all of them afresh."""
         require_known(options, [*Training.__dataclass_fields__, "stop", "refit"], "an option of fit")
         if not (self.unfitted or refit):
-            raise CalandriaError(
-                "Every block is fitted already. Swap one first, or pass refit=True to start again."
-            )
+            raise CalandriaError("Every block is fitted already. Swap one first, or pass refit=True to start again.")
         logs, plant = frames(log), self.plant
         columns = {name for frame in logs.values() for name in frame}
         graph = Graph({outputs_of(key): block for key, block in plant.blocks.items()}, columns)
@@ -109,9 +101,7 @@ class Model:
         held = {name: finite(inputs[name], f"The input {name!r}") for name in self.inputs}
         rest = settle(self.system, held)
         if restless := [name for name in self.outputs if name not in rest]:
-            raise CalandriaError(
-                f"{listed(restless)} did not come to rest: it integrates, oscillates or is unstable."
-            )
+            raise CalandriaError(f"{listed(restless)} did not come to rest: it integrates, oscillates or is unstable.")
         return pd.Series(held | {name: rest[name] for name in self.outputs})
 
     def simulate(
@@ -126,9 +116,7 @@ class Model:
         tape = self._tape(log, warmup, initial)
         return self._like(log, tape.play(self.system, warmup).rows[tape.lead :])
 
-    def predict(
-        self, log: pd.DataFrame, *, steps: int = 1, initial: Mapping[str, float] | None = None
-    ) -> pd.DataFrame:
+    def predict(self, log: pd.DataFrame, *, steps: int = 1, initial: Mapping[str, float] | None = None) -> pd.DataFrame:
         """`log` with, in each row, the outputs as predicted `steps` rows earlier, knowing the inputs since.
 
         The first `steps` rows have no such origin, and hold the free run from the first row.
@@ -151,9 +139,7 @@ class Model:
         tape, graph = self._tape(log, 1, initial), self.system.graph
         readings, first = tape.readings[tape.lead :], max(graph.memory - 1, 0)
         if whole(up_to, "up_to", 1) >= len(log) - first:
-            raise CalandriaError(
-                f"A log of {len(log)} rows allows up_to={len(log) - first - 1} at most, not {up_to}."
-            )
+            raise CalandriaError(f"A log of {len(log)} rows allows up_to={len(log) - first - 1} at most, not {up_to}.")
         squares, counts = np.zeros((2, up_to, len(graph.row)))
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             for n, origin, ahead in tape.ahead(self.system, up_to):
@@ -163,9 +149,7 @@ class Model:
                 errors = np.nan_to_num((ahead[skip:] - measured) ** 2, nan=np.inf, posinf=np.inf)
                 squares[n - 1] += errors.sum(0, where=np.isfinite(measured))
                 counts[n - 1] += np.isfinite(measured).sum(0)
-            rmse = pd.DataFrame(
-                np.sqrt(squares / counts), pd.RangeIndex(1, up_to + 1, name="steps"), list(graph.row)
-            )
+            rmse = pd.DataFrame(np.sqrt(squares / counts), pd.RangeIndex(1, up_to + 1, name="steps"), list(graph.row))
         return rmse.loc[:, [name for name in self.outputs if counts[:, graph.row.index(name)].any()]]
 
     def _tape(self, log: pd.DataFrame, rows: int, initial: Mapping[str, float] | None) -> Tape:

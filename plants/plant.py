@@ -54,15 +54,11 @@ class Plant:
             raise StructureError('A plant needs its blocks by signal, as in Plant({"T2": ARX(["steam"])}).')
         for key, block in self.blocks.items():
             if not isinstance(block, Block):
-                raise StructureError(
-                    f"{key!r} needs a block such as Local, Dense, ARX or Physics, not {block!r}."
-                )
+                raise StructureError(f"{key!r} needs a block such as Local, Dense, ARX or Physics, not {block!r}.")
         if self.substeps is not None:
             whole(self.substeps, "substeps", 1, MAX_SUBSTEPS)
         graph = Graph({outputs_of(key): block for key, block in self.blocks.items()})
-        object.__setattr__(
-            self, "blocks", Frozen({key: graph.blocks[outputs_of(key)] for key in self.blocks})
-        )
+        object.__setattr__(self, "blocks", Frozen({key: graph.blocks[outputs_of(key)] for key in self.blocks}))
         object.__setattr__(self, "clock", Clock.of(self.dt, self.time_unit))
         object.__setattr__(self, "graph", graph)
 
@@ -99,9 +95,7 @@ class Plant:
         for key, block in self.blocks.items():
             if block.scaled:
                 raise StructureError(f"The block for {key!r} has no stated parameters. Use fit.")
-        return Model(self).fit(
-            pd.DataFrame([dict(point)]) if isinstance(point, Mapping) else point, iterations=0
-        )
+        return Model(self).fit(pd.DataFrame([dict(point)]) if isinstance(point, Mapping) else point, iterations=0)
 
     def __repr__(self) -> str:
         blocks = "".join(f"    {key!r}: {block!r},\n" for key, block in self.blocks.items())

@@ -63,6 +63,4 @@ def record(frame: pd.DataFrame, graph: Graph, clock: Clock, label: str = "the lo
     clock.check(frame.index, label)
     inputs = {name: _input(frame, name, label) for name in graph.inputs}
     unmeasured = np.full(len(frame), np.nan)
-    return inputs | {
-        name: _column(frame, name, label) if name in frame else unmeasured for name in graph.outputs
-    }
+    return inputs | {name: _column(frame, name, label) if name in frame else unmeasured for name in graph.outputs}

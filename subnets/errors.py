@@ -55,7 +55,5 @@ def whole(value: object, name: str, low: int, high: float = math.inf) -> int:
 def finite(value: object, name: str, *, positive: bool = False) -> float:
     """`value` as a finite float."""
     if not isinstance(value, Real) or not math.isfinite(value) or (positive and value <= 0):
-        raise CalandriaError(
-            f"{name} must be a {'positive' if positive else 'finite'} number, not {value!r}."
-        )
+        raise CalandriaError(f"{name} must be a {'positive' if positive else 'finite'} number, not {value!r}.")
     return float(value)

@@ -54,9 +54,7 @@ class Expression:
 
     def __post_init__(self) -> None:
         if len(self.text) > MAX_LENGTH:
-            raise StructureError(
-                f"An equation may have {MAX_LENGTH} characters. Split it into several blocks."
-            )
+            raise StructureError(f"An equation may have {MAX_LENGTH} characters. Split it into several blocks.")
         aliases: dict[str, str] = {}
 
         # Aliases let any tag, and words that Python reserves such as `lambda`, be names.

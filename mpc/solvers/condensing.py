@@ -34,17 +34,13 @@ class Condenser:
         depth, width = max(taps[i].lag for i in live), len(signals)
         span = depth * width + moved  # the entries before a row's predictions on which they can depend
         outputs, entries = (np.array(part, int) for part in jacobian.sparsity().get_triplet())
-        columns = np.array([(depth - taps[i].lag) * width + signals.index(taps[i].signal) for i in live])[
-            entries
-        ]
+        columns = np.array([(depth - taps[i].lag) * width + signals.index(taps[i].signal) for i in live])[entries]
         time = np.arange(rows)[:, None]
 
         # LAPACK's band storage: each entry of the table with what it depends on, the nearest last.
         band = span + kept
         self._band = np.zeros(((depth + rows) * width, band))
-        self._in_band = (
-            ((depth + time) * width + moved + outputs + 1) * band - 1 - (span + outputs - columns)
-        ).ravel()
+        self._in_band = (((depth + time) * width + moved + outputs + 1) * band - 1 - (span + outputs - columns)).ravel()
         self._depth, self._seeds = depth, np.zeros((depth + rows, width))
 
         # For the responses, one matrix product a row is several times faster than the banded solver.
@@ -69,9 +65,7 @@ class Condenser:
         problem, moved = self._problem, len(self._problem.mv)
         self._band.ravel()[self._in_band] = -self._rollout.outputs["jacobian"]
         self._seeds[self._depth :, moved + self._cv] = by_outputs.reshape(problem.rows, -1)
-        adjoint = lapack.dtbtrs(self._band.T, self._seeds.reshape(-1, 1), diag="U")[0].reshape(
-            self._seeds.shape
-        )
+        adjoint = lapack.dtbtrs(self._band.T, self._seeds.reshape(-1, 1), diag="U")[0].reshape(self._seeds.shape)
         return (np.add.reduceat(adjoint[self._depth :, :moved], problem.starts) * problem.mv_scale).ravel()
 
     def responses(self) -> Floats:

@@ -19,17 +19,13 @@ class Ipopt:
             return [casadi.SX.sym(f"v{i}", size) for i, size in enumerate(sizes)]  # pyright: ignore
 
         x, scaled, slack = unknown = symbols(problem.size, len(self._spreads), len(self._soft))
-        known = symbols(
-            len(graph.line), len(self._spreads), (problem.memory + rows) * len(graph.inputs), count, count
-        )
+        known = symbols(len(graph.line), len(self._spreads), (problem.memory + rows) * len(graph.inputs), count, count)
         line, offsets, held, targets, gains = known
         inputs = held + casadi.sparsify(casadi.DM(self._effect(held.numel()))) @ x
         predicted, gaps, n = scaled * self._spreads, [], len(graph.row)
         for t in range(rows):
             row, taps = predicted[t * n : (t + 1) * n], inputs[problem.exogenous[t].tolist()]
-            gaps.append(
-                dynamics.step(line=line, exogenous=taps, offset=offsets[t * n : (t + 1) * n])["row"] - row
-            )
+            gaps.append(dynamics.step(line=line, exogenous=taps, offset=offsets[t * n : (t + 1) * n])["row"] - row)
             line = casadi.vertcat(row, line)[dynamics.system.program.shift.tolist(), 0]
         outputs = predicted[(np.arange(rows)[:, None] * n + problem.cv).ravel().tolist()]
         excess = casadi.SX(count, 1)
@@ -45,17 +41,13 @@ class Ipopt:
             ),
         }
         quiet = {"print_time": False, "show_eval_warnings": False, "ipopt.print_level": 0, "ipopt.sb": "yes"}
-        self._solver = casadi.nlpsol(
-            "plan", "ipopt", nlp, quiet | {"ipopt.bound_relax_factor": 0, "ipopt.tol": 1e-9}
-        )
+        self._solver = casadi.nlpsol("plan", "ipopt", nlp, quiet | {"ipopt.bound_relax_factor": 0, "ipopt.tol": 1e-9})
 
     def _effect(self, size: int) -> Floats:
         """Of each decision on the flat table of inputs."""
         empty = np.zeros(0)
         nothing = Situation(empty, empty, np.zeros(size).reshape(-1, len(self._dynamics.graph.inputs)), empty)
-        return np.column_stack(
-            [self._problem.inputs(nothing, unit).ravel() for unit in np.eye(self._problem.size)]
-        )
+        return np.column_stack([self._problem.inputs(nothing, unit).ravel() for unit in np.eye(self._problem.size)])
 
     def reset(self) -> None:
         """It keeps nothing from one solve to the next."""

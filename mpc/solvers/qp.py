@@ -66,9 +66,7 @@ class QuadraticProgramme:
             whitened = lapack.dtrtrs(self._factor, self._rows[self.working].T, trans=1)[0]
             self._span = lapack.dgeqrf(np.vstack([whitened, np.diag(self._give[self.working])]))[:2]
             given["a"][:], given["lba"][used:], given["uba"][used:] = 0, -np.inf, np.inf
-            given["a"].reshape(size, size)[:used, :used] = np.triu(
-                self._span[0][:used]
-            )  # CasADi stores by columns
+            given["a"].reshape(size, size)[:used, :used] = np.triu(self._span[0][:used])  # CasADi stores by columns
         given["lba"][:used], given["uba"][:used] = room
         least = np.zeros((len(self._factor) + used, 1))
         least[:used, 0] = solver()["x"][:used]

@@ -53,9 +53,7 @@ class SQP:
 
         def costs(x: Floats, outputs: Floats) -> tuple[float, float]:
             """The whole cost, and the limits' part of it."""
-            parts = [
-                part @ part for part in problem.residuals(x, outputs, problem.excess(outputs), targets, gains)
-            ]
+            parts = [part @ part for part in problem.residuals(x, outputs, problem.excess(outputs), targets, gains)]
             return sum(parts), parts[-1]
 
         outputs = self._model.predict(situation, x)
@@ -92,15 +90,9 @@ class SQP:
                 self._model.predict(situation, x)
         return Plan(x, outputs, "not converged", _ITERATIONS)
 
-    def _step(
-        self, gradient: Floats, limits: Floats, gains: Floats, *, afresh: bool
-    ) -> tuple[Floats | None, bool]:
+    def _step(self, gradient: Floats, limits: Floats, gains: Floats, *, afresh: bool) -> tuple[Floats | None, bool]:
         """The QP's solution, and whether the Hessian was renewed for it. Soft limits need exact responses."""
-        if (
-            self._gains is not None
-            and (gains == self._gains).all()
-            and not self._qp.working[self._hard :].any()
-        ):
+        if self._gains is not None and (gains == self._gains).all() and not self._qp.working[self._hard :].any():
             step = self._qp.solve(gradient, limits, afresh=afresh)
             if step is not None and not self._qp.working[self._hard :].any():
                 return step, False

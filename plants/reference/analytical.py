@@ -28,9 +28,7 @@ def analytical_evaporator(product: Product = "water") -> Plant:
     heat = {i: f"U{i} * 0.9 * ({heating[i]} - T{i})" for i in heating}
     vapour = {i: f"({heat[i]} + Q{i - 1} * {mass} * {cp} * ({entering[i]} - T{i}))" for i in heating}  # W
     feed = f"(Q0 * {mass} * {cp})"  # W/K
-    preheat = {
-        i: f"{feed} * (1 - exp(-UAp / {feed})) * ({gap})" for i, gap in ((1, "T2 - 20"), (2, "T1 - Tph1"))
-    }
+    preheat = {i: f"{feed} * (1 - exp(-UAp / {feed})) * ({gap})" for i, gap in ((1, "T2 - 20"), (2, "T1 - Tph1"))}
     steam = f"Kv * v / 100 * sqrt(max(1 - ({_pressure('Ts')} / 300)^2, 0))"
     condenser = "1046 * (1 - exp(-UAc / 1046)) * (T3 - 15)"
     pressures = ["101.325", *(_pressure(f"T{i}") for i in heating), "101.325"]
@@ -44,9 +42,7 @@ def analytical_evaporator(product: Product = "water") -> Plant:
             f"({vapour[1]} - {heat[2]} - {preheat[2]} - UAl * (T1 - 20)) / C",
             params={"C": 7000, "U2": transfer},
         ),
-        "T2": Physics(
-            f"({vapour[2]} - {heat[3]} - {preheat[1]} - UAl * (T2 - 20)) / C", params={"U3": transfer}
-        ),
+        "T2": Physics(f"({vapour[2]} - {heat[3]} - {preheat[1]} - UAl * (T2 - 20)) / C", params={"U3": transfer}),
         "T3": Physics(f"({vapour[3]} - {condenser} - UAl * (T3 - 20)) / C", params={"UAc": 400}),
         "Tph1": Physics(f"({feed} * (20 - Tph1) + {preheat[1]}) / Cph", params={"UAp": 200, "Cph": 2500}),
         "Tph2": Physics(f"({feed} * (Tph1 - Tph2) + {preheat[2]}) / Cph"),

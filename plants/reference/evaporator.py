@@ -75,12 +75,7 @@ def viscosity_ratio(solids: Array, power: float = 1.0) -> Array:
 
 def boiling_point_elevation(solids: Array, temperature: Array) -> Array:
     """Raoult's law."""
-    return (
-        461.5
-        * (temperature + 273.15) ** 2
-        / latent_heat(temperature)
-        * jnp.log1p(0.051 * _solids_ratio(solids))
-    )
+    return 461.5 * (temperature + 273.15) ** 2 / latent_heat(temperature) * jnp.log1p(0.051 * _solids_ratio(solids))
 
 
 def _joined(*parts: Array) -> Array:

@@ -34,9 +34,7 @@ class Reference:
     def trial(self, minutes: float, *, seed: int | np.random.SeedSequence = 0) -> Trial:
         """From rest, move every input at once between random levels, at random times."""
         rng, seconds = np.random.default_rng(seed), self.model.plant.clock.seconds
-        time = (
-            np.arange(whole(round(finite(minutes, "minutes") * 60 / seconds), "The rows", 2, 10**7)) * seconds
-        )
+        time = np.arange(whole(round(finite(minutes, "minutes") * 60 / seconds), "The rows", 2, 10**7)) * seconds
         inputs = pd.DataFrame(index=pd.to_timedelta(time, unit="s").rename("time"))
         for name, reach in self.excitation.items():
             changes = np.cumsum(rng.uniform(*self.hold, size=int(time[-1] / self.hold[0]) + 1))

@@ -24,6 +24,18 @@ READS = {
 }
 
 
-def evaporator_graph(kind: Callable[..., Block], **options: object) -> Plant:
-    """One block of `kind` for each measured state, reading lags 1 to 3: ``evaporator_graph(ARX, refine=True)``."""
-    return Plant({name: kind(reads, lags=3, **options) for name, reads in READS.items()}, dt=10)
+# The order in which a change travels through the plant within one sample.
+_DOWNSTREAM = ["Ts", "T1", "T2", "T3", "T1 - T2", "T2 - T3", "Q0", "Tph1", "Tph2", "Q1", "L1", "Q2", "L2", "Q3", "L3"]
+
+
+def evaporator_graph(kind: Callable[..., Block], *, same_row: bool = False, **options: object) -> Plant:
+    """One block of `kind` for each measured state, reading lags 1 to 3: ``evaporator_graph(ARX, refine=True)``.
+
+    At those lags a change needs one sample for each block that it crosses, whereas steam reaches the third
+    effect within a sample. With `same_row`, a block reads the signals upstream of it at lags 0 to 2.
+    """
+    blocks = {}
+    for name, reads in READS.items():
+        upstream = _DOWNSTREAM[: _DOWNSTREAM.index(name)] if same_row else []
+        blocks[name] = kind({read: [0, 1, 2] if read in upstream else 3 for read in reads}, feedback=3, **options)
+    return Plant(blocks, dt=10)

@@ -123,10 +123,7 @@ class Lagged(Block):
         weights = {
             "bias": np.zeros(count),
             "linear": np.zeros((count, taps)),
-            "hidden": _WEIGHT_SPREAD
-            * rng.normal(size=hidden.shape)
-            * hidden
-            / np.sqrt(hidden.sum(1, keepdims=True)),
+            "hidden": _WEIGHT_SPREAD * rng.normal(size=hidden.shape) * hidden / np.sqrt(hidden.sum(1, keepdims=True)),
             "threshold": _THRESHOLD_SPREAD * rng.normal(size=neurons),
             "output": np.zeros((count, neurons)),
         }

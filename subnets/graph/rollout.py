@@ -37,9 +37,7 @@ def rollout(program: Program, theta: Array, line: Array, exogenous: Array, force
         )
         return following, (row, line)
 
-    last, (rows, lines) = jax.vmap(lambda line, *given: jax.lax.scan(advance, line, given))(
-        line, exogenous, forced
-    )
+    last, (rows, lines) = jax.vmap(lambda line, *given: jax.lax.scan(advance, line, given))(line, exogenous, forced)
     return Run(rows, lines, last)
 
 

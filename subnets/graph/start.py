@@ -27,9 +27,7 @@ def settle(system: System, known: Mapping[str, float]) -> dict[str, float]:
             resting = np.ptp(rows, axis=0) <= 1e-9 * system.spreads(graph.row)
         if resting.all() or not np.isfinite(rows[-1]).all():
             break
-    return {
-        name: float(value) for name, value, rests in zip(graph.row, rows[-1], resting, strict=True) if rests
-    }
+    return {name: float(value) for name, value, rests in zip(graph.row, rows[-1], resting, strict=True) if rests}
 
 
 def first_row(
@@ -52,11 +50,7 @@ def first_row(
     if unknown := [name for name in dynamic if name not in start]:
         rest = settle(system, {name: record[name][0] for name in graph.inputs} | start) if at_rest else {}
         for name in unknown:
-            if (
-                name not in rest
-                and np.isinf(system.scales[name].high)
-                and graph.blocks[graph.owner[name]].is_rate
-            ):
+            if name not in rest and np.isinf(system.scales[name].high) and graph.blocks[graph.owner[name]].is_rate:
                 raise DataError(
                     f"{name!r} is never measured, so it needs a starting value: give its block initial=. "
                     "If it is measured, check that its column has exactly this name."
@@ -67,9 +61,7 @@ def first_row(
 
 def line_at(system: System, point: Mapping[str, float]) -> tuple[Floats, Floats]:
     """The delay line and the row of a plant that has long been at `point`; outputs that it lacks are at rest."""
-    record = {
-        name: np.array([point.get(name, np.nan)]) for name in (*system.graph.inputs, *system.graph.outputs)
-    }
+    record = {name: np.array([point.get(name, np.nan)]) for name in (*system.graph.inputs, *system.graph.outputs)}
     tape = Tape.of(system, record, first_row(system, record, 1, {}, at_rest=True))
     rows, lines, _ = tape.play(system, 1)
     return lines[-1], rows[-1]

@@ -49,9 +49,7 @@ def _resolves(modes: Array, substeps: int, error: float) -> bool:
     with np.errstate(all="ignore"):
         exact, stepped = np.exp(modes), (1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24) ** substeps
         # Beyond 2, a mode may still decay but is close to the edge of stability.
-        return bool(
-            (np.abs(z) < 2).all() and (np.abs(stepped - exact) <= error * np.maximum(np.abs(exact), 1)).all()
-        )
+        return bool((np.abs(z) < 2).all() and (np.abs(stepped - exact) <= error * np.maximum(np.abs(exact), 1)).all())
 
 
 @float64
@@ -69,9 +67,7 @@ def with_enough_substeps(system: System, tapes: Sequence[Tape], *, fitted: bool)
                     "time unit of the rates and the starting parameters, or make the fastest signal algebraic."
                 )
             # A run that has blown up exaggerates the need, so grow by at most eightfold and look again.
-            while substeps < min(8 * system.substeps, MAX_SUBSTEPS) and not _resolves(
-                modes, substeps, _CHOSEN_ERROR
-            ):
+            while substeps < min(8 * system.substeps, MAX_SUBSTEPS) and not _resolves(modes, substeps, _CHOSEN_ERROR):
                 substeps = bucket(substeps + 1)
             system = replace(system, substeps=substeps)
     return system

@@ -95,9 +95,7 @@ class System:
         if not block.scaled:
             return None
         reads = [tap.signal for tap in block.taps(outputs)]
-        return Scaling(
-            self.centres(reads), 1 / self.spreads(reads), self.centres(outputs), self.spreads(outputs)
-        )
+        return Scaling(self.centres(reads), 1 / self.spreads(reads), self.centres(outputs), self.spreads(outputs))
 
     @cached_property
     def program(self) -> Program:

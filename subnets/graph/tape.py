@@ -87,7 +87,5 @@ class Tape:
 
 def exogenous_index(graph: Graph, rows: int) -> Ints:
     """``[rows, taps]``: where the exogenous taps lie in a flat table of `graph.inputs` with `graph.memory` older rows."""
-    taps = np.array(
-        [graph.inputs.index(name) - lag * len(graph.inputs) for name, lag in graph.exogenous], int
-    )
+    taps = np.array([graph.inputs.index(name) - lag * len(graph.inputs) for name, lag in graph.exogenous], int)
     return (graph.memory + np.arange(rows))[:, None] * len(graph.inputs) + taps

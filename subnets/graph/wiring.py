@@ -86,9 +86,7 @@ class Graph:
         """The longest lag."""
 
     def _reads(self) -> Iterable[str]:
-        return dict.fromkeys(
-            tap.signal for outputs, block in self.blocks.items() for tap in block.taps(outputs)
-        )
+        return dict.fromkeys(tap.signal for outputs, block in self.blocks.items() for tap in block.taps(outputs))
 
     def _check_names(self) -> None:
         shared = {name for block in self.blocks.values() for name in block.shared}
@@ -139,9 +137,7 @@ class Graph:
         for outputs, block in self.blocks.items():
             if not block.is_rate:
                 like = (block.kernel, len(outputs)) if block.stacks else outputs
-                stages[levels[outputs]].setdefault(like, []).append(
-                    Node(outputs, block.taps(outputs), (outputs,))
-                )
+                stages[levels[outputs]].setdefault(like, []).append(Node(outputs, block.taps(outputs), (outputs,)))
         if any(block.is_rate for block in self.blocks.values()):
             stages[0][None] = [self._integrator(levels)]
         return [list(stage.values()) for stage in stages]

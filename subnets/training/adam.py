@@ -37,9 +37,7 @@ def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
         for rate in rates[first : first + STEPS_PER_POINT]:
             theta = objective.theta(x)
             by_theta = np.sum([_gradient(theta, objective.program, windows) for windows in batches], axis=0)
-            direction, state = _direction(
-                by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x, state
-            )
+            direction, state = _direction(by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x, state)
             x = x - rate * np.asarray(direction)
         point = objective.at(x)
         if not np.isfinite(objective.error(point)):

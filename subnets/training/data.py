@@ -36,8 +36,7 @@ def measured_share(name: str, records: Sequence[Record]) -> float:
 def scored_rows(graph: Graph, records: Sequence[Record]) -> int:
     """How many rows after the warm-up hold a reading."""
     return sum(
-        int(np.isfinite([record[name][graph.memory :] for name in graph.outputs]).any(0).sum())
-        for record in records
+        int(np.isfinite([record[name][graph.memory :] for name in graph.outputs]).any(0).sum()) for record in records
     )
 
 
@@ -64,13 +63,9 @@ def require_teachable(
 ) -> None:
     """Refuse a block whose parameters no reading depends on: most often its name is misspelt."""
     measured = [name for name in graph.outputs if measured_share(name, records)]
-    seen = {
-        graph.owner[source] for name in measured for source in graph.delays(name) if source in graph.owner
-    }
+    seen = {graph.owner[source] for name in measured for source in graph.delays(name) if source in graph.owner}
     taught = declared(graph, seen)
     for outputs in blocks:
         if any(key not in taught for key in declared(graph, [outputs])):
             hint = "Its column is empty." if outputs[0] in columns else suggestion(outputs[0], columns)
-            raise DataError(
-                f"{outputs[0]!r} has no readings in the log, and no measured signal depends on it. {hint}"
-            )
+            raise DataError(f"{outputs[0]!r} has no readings in the log, and no measured signal depends on it. {hint}")

@@ -64,23 +64,15 @@ def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[
         parameters, group.constants, take(values, group.taps)
     )
     # A square root at zero has no slope that could be used.
-    by_parameters, by_taps = jax.tree.map(
-        lambda d: jnp.where(jnp.isfinite(d), d, 0), (by_parameters, by_taps)
-    )
+    by_parameters, by_taps = jax.tree.map(lambda d: jnp.where(jnp.isfinite(d), d, 0), (by_parameters, by_taps))
     by_values = by_taps @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
-    return _flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(
-        -1, len(values)
-    )
+    return _flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(-1, len(values))
 
 
-def _local(
-    program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array
-) -> Array:
+def _local(program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array) -> Array:
     """One row's local derivatives by parameters, and its K."""
     n, values = len(row), jnp.concatenate([jnp.zeros(1), row, line, exogenous])
-    parts = [
-        _group_derivatives(group, own, values) for group, own in zip(program.groups, parameters, strict=True)
-    ]
+    parts = [_group_derivatives(group, own, values) for group, own in zip(program.groups, parameters, strict=True)]
     by_values = jnp.concatenate([part[1] for part in parts])
     is_free = jnp.isnan(forced)[:, None]
     direct = jnp.hstack([jnp.eye(n), by_values[:, 1 + n : 1 + n + len(line)]]) * is_free
@@ -102,9 +94,7 @@ def _backward(shift: Array, gains: Array, weights: Array, errors: Array) -> Arra
 
     costs = jax.lax.scan(sweep, jnp.zeros((slots, slots)), (gains, weights), reverse=True)[1]
     halved = costs * np.r_[np.full(n, 0.5), np.ones(slots)]
-    return jnp.concatenate(
-        [gains, halved, ((weights * errors)[:, :, None] * gains).sum(1, keepdims=True)], axis=1
-    )
+    return jnp.concatenate([gains, halved, ((weights * errors)[:, :, None] * gains).sum(1, keepdims=True)], axis=1)
 
 
 def _forward(shift: Array, sparsity: Sparsity, slope: Array, factors: Array, local: Array) -> Array:
@@ -127,9 +117,7 @@ def normal_equations(
     parameters = program.gather(theta)
     (lanes, rows, n), slots, free = run.rows.shape, len(program.shift), sparsity.dense.shape[1]
     together = max(
-        k
-        for k in range(1, lanes + 1)
-        if k == 1 or (not lanes % k and k * (n + slots) * free < _CACHED_VALUES)
+        k for k in range(1, lanes + 1) if k == 1 or (not lanes % k and k * (n + slots) * free < _CACHED_VALUES)
     )
     piece = min(rows, PIECE)
 
@@ -140,9 +128,7 @@ def normal_equations(
         local, gains = jax.vmap(jax.vmap(lambda *row: _local(program, parameters, *row)))(
             predicted, lines, part.exogenous, part.forced
         )
-        factors = jax.vmap(_backward, (None, 0, 0, 0))(
-            program.shift, gains, part.weights, part.errors(predicted)
-        )
+        factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, part.weights, part.errors(predicted))
 
         def add_piece(carry: Array, given: Array) -> Array:
             (slope, (half, gradient)), (factors, local) = carry, given

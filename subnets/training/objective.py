@@ -28,9 +28,7 @@ class Point(NamedTuple):
 
 
 class Objective:
-    def __init__(
-        self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None
-    ) -> None:
+    def __init__(self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None) -> None:
         self.program, self._start = system.program, system.theta
         self.free, priors, self.sizes = system.free(keys)
         self.ridge = (self.sizes / priors) ** 2
@@ -70,9 +68,7 @@ class Objective:
 
     def reweight(self, point: Point) -> None:
         """Weigh each signal by its error at `point`, as maximum likelihood does when noise levels are unknown."""
-        self._weights = 1 / np.maximum(
-            point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances
-        )
+        self._weights = 1 / np.maximum(point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances)
 
     def weighted(self) -> list[Windows]:
         return [windows._replace(weights=windows.weights * self._weights) for windows, _ in self._batches]

@@ -46,18 +46,13 @@ class _Schedule:
     def trained(self, graph: Graph, blocks: Collection[Outputs]) -> list[Key]:
         return [key for key, p in declared(graph, blocks).items() if p.trained and key in self.keys]
 
-    def started(
-        self, system: System, blocks: Collection[Outputs], records: Sequence[Record], restart: int
-    ) -> System:
+    def started(self, system: System, blocks: Collection[Outputs], records: Sequence[Record], restart: int) -> System:
         values = dict(system.values)
         for outputs in blocks:
             block, scaling = system.graph.blocks[outputs], system.scaling(outputs)
             taps = block.taps(outputs)
             history = max((tap.lag for tap in taps), default=0)
-            x, y = (
-                np.concatenate([lagged(r, wanted)[history:] for r in records])
-                for wanted in (taps, now(outputs))
-            )
+            x, y = (np.concatenate([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
             if scaling is not None:
                 x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - scaling.centre) / scaling.spread
             # Seeded by name, so that a block's start does not depend on the others.
@@ -74,33 +69,24 @@ class _Schedule:
     def stage(self, system: System, blocks: Collection[Outputs], label: str | None = None) -> Stage:
         graph = system.graph
         train, stop = (
-            [
-                record | {name: data.bridged(record[name]) for name in graph.inputs}
-                for record in map(dict, records)
-            ]
+            [record | {name: data.bridged(record[name]) for name in graph.inputs} for record in map(dict, records)]
             for records in (self.train, self.stop)
         )
         # A window starts from measured history. Where there is little, a record must run whole.
-        dense = all(
-            data.measured_share(name, train) >= _DENSE for name in graph.outputs if name not in graph.static
-        )
+        dense = all(data.measured_share(name, train) >= _DENSE for name in graph.outputs if name not in graph.static)
         options = replace(self.options, executor=None, window=self.options.window if dense else None)
         return Stage(system, self.trained(graph, blocks), train, stop, options, label)
 
     def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[Outcome]:
         """Run every stage, and return the winner of each contest."""
         stages = [stage for entries in contests.values() for stage in entries]
-        with (
-            one_blas_thread()
-        ):  # here too, so that the setting is restored in order when stages run in threads
+        with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
             running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
             outcomes, winners = iter(list(track(running, label, len(stages)))), []
         for name, entries in contests.items():
             results = [next(outcomes) for _ in entries]
             winners.append(min(results, key=lambda result: result.error))
-            self.steps += [
-                Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)
-            ]
+            self.steps += [Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)]
         return winners
 
     def can_train_alone(self, graph: Graph, outputs: Outputs) -> bool:
@@ -110,9 +96,7 @@ class _Schedule:
             not (block.is_rate or block.shared)
             and all(data.measured_share(name, self.train) > 0 for name in outputs)
             and all(
-                data.measured_share(name, [record]) >= _DENSE
-                for name in reads
-                for record in (*self.train, *self.stop)
+                data.measured_share(name, [record]) >= _DENSE for name in reads for record in (*self.train, *self.stop)
             )
         )
 
@@ -121,15 +105,9 @@ class _Schedule:
         contests = {}
         for outputs in blocks:
             alone = replace(system, graph=Graph({outputs: system.graph.blocks[outputs]}, system.scales))
-            contests[", ".join(outputs)] = [
-                self.stage(start, [outputs]) for start in self.restarts(alone, [outputs])
-            ]
-        winners = [
-            outcome.system for outcome in self.best(contests, "Training block by block" if contests else None)
-        ]
-        return replace(
-            system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}}
-        )
+            contests[", ".join(outputs)] = [self.stage(start, [outputs]) for start in self.restarts(alone, [outputs])]
+        winners = [outcome.system for outcome in self.best(contests, "Training block by block" if contests else None)]
+        return replace(system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}})
 
     def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
         starts = self.restarts(system, untrained)
@@ -162,9 +140,7 @@ def train(
     system = data.with_scales(system, records)
     fresh = [outputs for outputs in graph.blocks if outputs not in kept]
     schedule = _Schedule(set(declared(graph, fresh)) - set(declared(graph, kept)), records, stop, options, [])
-    learners = [
-        outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0
-    ]
+    learners = [outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0]
     if learners and not all(data.scored_rows(graph, group) for group in (records, stop) if group):
         raise DataError(
             f"A log has no readings of {listed(graph.outputs)} after its first {graph.memory} rows, which are warm-up."
@@ -195,7 +171,5 @@ def _one_step_errors(system: System, records: Sequence[Record]) -> dict[str, flo
     usable = np.ma.masked_invalid(np.concatenate(errors))
     with np.errstate(over="ignore"):
         return {
-            name: float(np.sqrt((e**2).mean()))
-            for name, e in zip(system.graph.row, usable.T, strict=True)
-            if e.count()
+            name: float(np.sqrt((e**2).mean())) for name, e in zip(system.graph.row, usable.T, strict=True) if e.count()
         }

@@ -1,0 +1,62 @@
+"""A report as one HTML file that needs nothing else. Every text in it is escaped."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+
+def number(value: object) -> str:
+    """Three significant figures for a float, with no exponent in the usual range."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if np.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    caption: str
+    least: Literal["row"] | None = None
+    """Mark the least value of each row."""
+
+    @property
+    def rows(self) -> list[tuple[object, list[tuple[str, bool]]]]:
+        return [
+            (name, [(number(value), bool(self.least and value == min(values))) for value in values])
+            for name, *values in self.frame.itertuples()
+        ]
+
+
+@dataclass(frozen=True)
+class Plot:
+    figure: Figure
+    caption: str
+
+    @property
+    def source(self) -> str:
+        buffer = io.BytesIO()
+        with matplotlib.rc_context({"svg.hashsalt": "calandria"}):
+            self.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+Part = str | Table | Plot
+
+
+def render(title: str, lead: Sequence[Part], sections: dict[str, Sequence[Part]]) -> str:
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    return environment.get_template("page.html").render(
+        title=title, lead=lead, sections=sections, version=version("calandria")
+    )
