@@ -19,7 +19,15 @@ from .study import CALIBRATED, DESIGNED, JOINT_LINEAR, LEAST_SQUARES, NETS, SAME
 
 # Vapour runs along the top, and the product along the bottom.
 _PLACES = {
-    **{"v": (-1, 3), "Ts": (0.4, 3), "T1": (2, 3), "T2": (4, 3), "T3": (6, 3), "Tph2": (1.2, 4), "Tph1": (-0.6, 4)},
+    **{
+        "v": (-1, 3),
+        "Ts": (0.4, 3),
+        "T1": (2, 3),
+        "T2": (4, 3),
+        "T3": (6, 3),
+        "Tph2": (1.2, 3.75),
+        "Tph1": (-0.5, 4.4),
+    },
     **{
         "Q0": (0, 1.6),
         "L1": (1.3, 1),
@@ -116,7 +124,8 @@ def _models(study: Study) -> dict[str, list[Part]]:
         ],
         "Horizons": [
             "Each prediction starts from the noisy readings and is scored against them, so the sensor noise "
-            "(0.05 °C, 0.01 m, 0.5 L/h) is the floor. A curve that levels off allows a horizon of any length.",
+            "(0.05 °C, 0.01 m, 0.5 L/h) is the floor. A curve that levels off allows a horizon of any length. "
+            "The nets are trained for long runs, and least squares for one step, where it is often the better.",
             Plot(figures.horizons(study.horizons, units, order), "Error on validation, 1 to 100 steps of 10 s ahead."),
         ],
     }
@@ -139,7 +148,7 @@ def _closed_loop(study: Study) -> list[Part]:
     tuning = pd.DataFrame({f"{name} holds {pi.output}": vars(pi) for name, pi in PI_TUNING[study.product].items()})
     return [
         "Each controller holds T2 and the three levels of the simulator, through noisy sensors, under the same bounds "
-        "and move limits. Setpoints change at 5, 15, 22.5 and 30 minutes. At 40 the feed pump speeds up by 2 %, which "
+        "and move limits. Setpoints change at 5, 15, 22.5, 30 and 35 minutes. At 40 the feed pump speeds up by 2 %, which "
         "the predictive controllers read as a disturbance; at 50 the feed gets 10 K warmer, which nothing measures.",
         f"The predictive controllers look {HORIZON} samples ahead. The cost adds up the squared errors and moves as they "
         "weigh them. The PI loops were tuned together to minimise that same cost on the simulator itself, in this scenario.",
@@ -158,7 +167,7 @@ def write_results(study: Study, folder: Path) -> Path:
         f"All data here is simulated: a three-effect falling-film evaporator on {study.product}, with seed {study.seed}. "
         f"Given only the inputs of a new trial, the nets have {score[NETS] / score[LEAST_SQUARES]:.2f} times the error of "
         f"least-squares ARX, and {score[NETS] / score[JOINT_LINEAR]:.2f} times that of a linear graph trained in the same "
-        f"way. Same-row reads bring their error to {score[SAME_ROW] / score[NETS]:.2f} of itself. The closed-loop costs are "
+        f"way. Same-row reads divide their error by {score[NETS] / score[SAME_ROW]:.0f}. The closed-loop costs are "
         + ", ".join(f"{number(value)} for {name}" for name, value in costs.items())
         + ".",
         Table(_accuracy(study), "Free run on validation: MSE over training variance, averaged over the 13 signals."),

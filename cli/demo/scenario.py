@@ -16,16 +16,16 @@ _T2_LIMITS = {"water": (61, 68), "milk": (58, 65)}
 # From benchmarks/tune_pi.py, which minimises the predictive controllers' own cost on the simulator.
 PI_TUNING = {
     "water": {
-        "v": PI("T2", 1.66, 32, 1.61),
-        "N1": PI("L1", -1.01, 4.7, 0.21),
-        "N2": PI("L2", -0.863, 4.24, 0.502),
-        "N3": PI("L3", -0.219, 1.21, 1),
+        "v": PI("T2", 1.56, 28.7, 0.0659),
+        "N1": PI("L1", -1.13, 5.44, 0.474),
+        "N2": PI("L2", -1.06, 5.14, 0.618),
+        "N3": PI("L3", -0.277, 1.5, 1),
     },
     "milk": {
-        "v": PI("T2", 1.61, 53.8, 0.725),
-        "N1": PI("L1", -1.13, 4.79, 1.29),
-        "N2": PI("L2", -1.14, 5.67, 1.65),
-        "N3": PI("L3", -0.363, 2.3, 1.65),
+        "v": PI("T2", 1.83, 38.3, 0.582),
+        "N1": PI("L1", -1.58, 6.95, 0.285),
+        "N2": PI("L2", -1.58, 7.58, 1.65),
+        "N3": PI("L3", -0.642, 3.99, 1.65),
     },
 }
 
@@ -50,13 +50,13 @@ class Scenario(NamedTuple):
         return PILoops(loops or PI_TUNING[self.product], **self.variables, dt=self.plant.model.plant.dt)
 
     def run(self, controller: Regulator, seed: int) -> Loop:
-        """Four setpoint changes; then more feed, which is measured; then a warmer feed, which is not."""
+        """Five setpoint changes; then more feed, which is measured; then a warmer feed, which is not."""
         t2, feed = self.plant.nominal["T2"], self.plant.nominal["N0"]
         return closed_loop(
             controller,
             self.plant,
             steps=STEPS,
-            setpoints={"T2": {30: t2 + 1.5, 180: t2 - 1.0}, "L2": {90: 1.1}, "L1": {135: 0.55}},
+            setpoints={"T2": {30: t2 + 1.5, 180: t2 - 1.0}, "L2": {90: 1.1}, "L1": {135: 0.55, 210: 0.8}},
             disturbances={"N0": {240: feed + 2}, "Tf": {300: 30.0}},
             seed=seed,
         )
