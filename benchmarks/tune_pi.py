@@ -9,11 +9,10 @@ the demo's own scenario, for the cost that the predictive controllers minimise. 
 from functools import partial
 
 import numpy as np
-from scipy.optimize import least_squares
-
 from calandria.cli.demo.scenario import Scenario
 from calandria.mpc import PI
 from calandria.plants.reference import evaporator
+from scipy.optimize import least_squares
 
 PAIRS = {"v": "T2", "N1": "L1", "N2": "L2", "N3": "L3"}
 # From the plant's step responses: a gain of one over the plant's, and an integral time near its time constant.

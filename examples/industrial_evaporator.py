@@ -9,7 +9,6 @@ and others. It is two experiments, each standardised on its own, so every signal
 import sys
 
 import pandas as pd
-
 from calandria.mpc import CV, MV, Controller, closed_loop
 from calandria.plants import Plant, compare
 from calandria.subnets import ARX, Local

@@ -58,6 +58,7 @@ class Controller(Regulator):
     def reset(self) -> None:
         super().reset()
         self._solver.reset()
+        self._failures = 0
         self._table: Floats | None = None
         """The inputs' past, and the last plan for them."""
 
@@ -74,6 +75,9 @@ class Controller(Regulator):
             bounds = problem.bounds(situation)
             plan = self._solver.solve(situation, problem.feasible(guess, bounds), bounds)
             notes = self._breaches(plan)
+        self._failures = (
+            0 if plan.status == "ok" or (plan.status == "not converged" and plan.iterations > 1) else self._failures + 1
+        )
         self._table = table = problem.inputs(situation, plan.x)
         planned = situation._replace(line=situation.line.copy(), inputs=table.copy())
         return table[now, problem.mv], Move({}, plan.status, notes, plan.iterations, lambda: self._prediction(planned))
@@ -91,7 +95,8 @@ class Controller(Regulator):
         table[now:] = inputs
         if self._table is not None:
             estimator.correct(table.take(problem.exogenous[0]), outputs)
-        if self._table is None or not estimator.is_finite:
+        # Failure upon failure means that a wild reading has spoilt the estimate.
+        if self._table is None or self._failures > 1 or not estimator.is_finite:
             point = dict(zip([*self.inputs, *estimator.measured], [*inputs, *outputs], strict=True))
             estimator.start(line_at(self.model.system, point)[0])
             estimator.correct(table.take(problem.exogenous[0]), outputs)

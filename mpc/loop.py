@@ -116,15 +116,17 @@ class _Simulator:
         inputs[list(held)] = list(held.values())
         return inputs.copy(), self._row(step)
 
-    def apply(self, step: int, moved: Mapping[int, float]) -> None:
+    def apply(self, step: int, moved: Mapping[int, float], row: Floats) -> Floats:
+        """The inputs and the row after the move, as a log would hold them."""
         inputs = self._table[self._system.graph.memory + step]
         inputs[list(moved)] = list(moved.values())
         if self._acts_at_once:
-            self._row(step)
+            row = self._row(step)
         self._line = self._next
         for name, series in self._parameters.items():
             self._theta = self._theta.copy()  # JAX may still be reading the old one
             self._theta[self._system.places[(), name]] = series[step]
+        return np.concatenate([inputs, row])
 
 
 @float64
@@ -187,9 +189,7 @@ def closed_loop(
         move = controller.step(seen, setpoints=wanted)
         log.append((move.status, move.iterations, time.perf_counter() - began))
         held = dict(zip(held, move.inputs.values(), strict=True))
-        simulator.apply(step, held)
-        present[list(held)] = list(held.values())
-        signals[step] = np.concatenate([present, row])
+        signals[step] = simulator.apply(step, held, row)
 
     index = pd.to_timedelta(np.arange(steps) * controller.seconds, unit="s").rename("time")
     true = pd.DataFrame(signals, index, [*graph.inputs, *graph.row]).loc[:, [*graph.inputs, *graph.outputs]]

@@ -24,6 +24,10 @@ def _select(which: Any, *cases: Any) -> Any:
     return functools.reduce(lambda rest, i: casadi.if_else(which == i, cases[i], rest), range(1, len(cases)), cases[0])
 
 
+def _truncated(x: Any) -> Any:
+    return casadi.sign(x) * casadi.floor(casadi.fabs(x))
+
+
 def _times(a: Any, b: Any) -> Any:
     # Most products are with a masked weight. Saying so here spares a call into CasADi.
     return 0.0 if any(not isinstance(factor, casadi.SX) and factor == 0 for factor in (a, b)) else a * b
@@ -42,6 +46,7 @@ _SAME_NAME = (
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(casadi, name) for name in _SAME_NAME.split()},
     **{name: getattr(operator, name) for name in ["eq", "ge", "gt", "le", "lt", "ne", "neg", "pow", "sub"]},
+    **{f"{name}_to": getattr(operator, name) for name in ("eq", "le", "lt")},
     "abs": casadi.fabs,
     "add": _plus,
     "add_any": _plus,
@@ -116,12 +121,12 @@ def _dot(left: Array, right: Array, dimension_numbers: Any) -> Array:
     return _reduce("sum", products, range(batch + own_left + own_right, products.ndim))
 
 
-def _bind(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]:
+def _bind(equation: Any, operands: Sequence[Array]) -> list[Array]:
     result = equation.primitive.bind(*operands, **equation.params)
     return [np.asarray(part) for part in (result if equation.primitive.multiple_results else [result])]
 
 
-def _moved(equation: core.JaxprEqn, operands: Sequence[Array], count: int | None) -> list[Array]:
+def _moved(equation: Any, operands: Sequence[Array], count: int | None) -> list[Array]:
     """Run the operation on the values' serial numbers."""
     values, indices = operands[:count], operands[len(operands[:count]) :]
     pool = np.concatenate([*(_objects(value).ravel() for value in values), np.array([np.nan], object)])
@@ -131,7 +136,7 @@ def _moved(equation: core.JaxprEqn, operands: Sequence[Array], count: int | None
     return [pool[part.ravel()].reshape(part.shape) for part in found]
 
 
-def _scattered(equation: core.JaxprEqn, target: Array, indices: Array, updates: Array) -> Array:
+def _scattered(equation: Any, target: Array, indices: Array, updates: Array) -> Array:
     """``x.at[i].set(v)`` and ``.add(v)``. The operation is linear in `v`, so its Jacobian says what goes where."""
 
     def scatter(values: Array) -> Array:
@@ -144,11 +149,11 @@ def _scattered(equation: core.JaxprEqn, target: Array, indices: Array, updates: 
     return result.reshape(target.shape)
 
 
-def _scan(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]:
+def _scan(equation: Any, operands: Sequence[Array]) -> list[Array]:
     body, length = equation.params["jaxpr"], equation.params["length"]
     # An operand that is scanned over has one axis more outside the body than inside; so has a stacked result.
     scanned = sum(value.ndim > inside.aval.ndim for value, inside in zip(operands, body.jaxpr.invars, strict=True))
-    carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(equation.outvars, body.jaxpr.outvars, strict=True))  # pyright: ignore
+    carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(equation.outvars, body.jaxpr.outvars, strict=True))
     fixed = len(operands) - scanned - carried
     carry, steps = operands[fixed : fixed + carried], {}
     for i in range(length)[:: -1 if equation.params["reverse"] else 1]:
@@ -157,12 +162,22 @@ def _scan(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]:
     return [*carry, *(np.stack(part) for part in zip(*(steps[i] for i in range(length)), strict=True))]
 
 
-def _symbolic(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]:
+def _symbolic(equation: Any, operands: Sequence[Array]) -> list[Array]:
     name, params = equation.primitive.name, equation.params
+    if name == "div" and equation.outvars[0].aval.dtype.kind != "f":
+        return [_each(lambda a, b: _truncated(a / b), *operands)]
     if name in _ELEMENTWISE:
         return [_each(_ELEMENTWISE[name], *operands)]
     if name in _MOVES and all(index.dtype != object for index in operands[_MOVES[name] or len(operands) :]):
         return _moved(equation, operands, _MOVES[name])
+    if (
+        name in ("gather", "dynamic_slice")
+        and operands[0].ndim == 1
+        and operands[1].size == equation.outvars[0].aval.size
+    ):
+        table = _objects(operands[0])
+        found = _each(lambda i: _select(casadi.fmin(casadi.fmax(i, 0), len(table) - 1), *table), operands[1])
+        return [found.reshape(equation.outvars[0].aval.shape)]
     if name in ("scatter", "scatter-add") and operands[1].dtype != object:
         return [_scattered(equation, *operands)]
     if name.startswith("reduce_") and name[7:] in _REDUCTIONS:
@@ -177,8 +192,7 @@ def _symbolic(equation: core.JaxprEqn, operands: Sequence[Array]) -> list[Array]
         return [_each(lambda x: casadi.constpow(x, params["y"]), operands[0])]
     if name == "convert_element_type":
         kind = np.dtype(params["new_dtype"]).kind
-        truncated = lambda x: casadi.sign(x) * casadi.floor(casadi.fabs(x))  # noqa: E731
-        return [_each({"f": lambda x: x, "b": lambda x: x != 0}.get(kind, truncated), operands[0])]
+        return [_each({"f": lambda x: x, "b": lambda x: x != 0}.get(kind, _truncated), operands[0])]
     if name == "scan":
         return _scan(equation, operands)
     if name == "cond":

@@ -11,7 +11,7 @@ from ..subnets.blocks.block import Outputs
 from ..subnets.errors import require_known, whole
 from ..subnets.frozen import Frozen
 from ..subnets.graph.substeps import MAX_SUBSTEPS
-from ..subnets.graph.wiring import Graph
+from ..subnets.graph.wiring import Graph, check_kernel
 from .clock import Clock
 from .records import Logs
 
@@ -58,6 +58,8 @@ class Plant:
         if self.substeps is not None:
             whole(self.substeps, "substeps", 1, MAX_SUBSTEPS)
         graph = Graph({outputs_of(key): block for key, block in self.blocks.items()})
+        for outputs, block in graph.blocks.items():
+            check_kernel(outputs, block)
         object.__setattr__(self, "blocks", Frozen({key: graph.blocks[outputs_of(key)] for key in self.blocks}))
         object.__setattr__(self, "clock", Clock.of(self.dt, self.time_unit))
         object.__setattr__(self, "graph", graph)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arrays import Array, Flags, Floats
-from ..errors import StructureError, whole
+from ..errors import StructureError, listed, whole
 from ..frozen import Frozen
 from .block import Block, Kernel, Outputs, Parameter, Tap
 
@@ -89,6 +89,8 @@ class Lagged(Block):
     def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
         assert isinstance(self.reads, Mapping) and isinstance(self.feedback, tuple)
         lags = {**self.reads, **{name: self.feedback for name in outputs if name not in self.reads}}
+        if not any(lags.values()):
+            raise StructureError(f"The block for {listed(outputs)} reads nothing. Give it reads, or feedback.")
         return tuple(Tap(signal, lag) for signal, own in lags.items() for lag in _spelled_out(own, "lags"))
 
     @abstractmethod

@@ -74,12 +74,13 @@ class System:
     def with_theta(self, theta: Floats) -> "System":
         return replace(self, values={key: np.asarray(theta[place]) for key, place in self.places.items()})
 
-    def free(self, keys: Collection[Key]) -> tuple[Ints, Floats, Floats]:
-        """The places in `theta` of the arrays `keys`, with each entry's prior and size."""
+    def free(self, keys: Collection[Key]) -> tuple[Ints, Ints, Floats, Floats]:
+        """The places in `theta` of the arrays `keys`, with each entry's array by number, its prior and its size."""
         chosen = [(self.places[key][p.mask], p) for key, p in self.parameters.items() if key in keys]
         counts = [len(place) for place, _ in chosen]
         return (
             np.concatenate([place for place, _ in chosen]),
+            np.repeat(np.arange(len(chosen)), counts),
             np.repeat([parameter.prior for _, parameter in chosen], counts),
             np.repeat([parameter.size for _, parameter in chosen], counts),
         )

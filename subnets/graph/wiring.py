@@ -6,9 +6,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+import jax
+import numpy as np
+
+from ..arrays import float64
 from ..blocks.block import Block, Outputs, Tap
 from ..blocks.physics import Physics
-from ..errors import StructureError
+from ..errors import StructureError, listed
 from ..expression import Expression
 
 # FIC-101 would otherwise be read as a subtraction.
@@ -36,6 +40,23 @@ def _expression(read: str) -> Expression | None:
             raise
         return None
     return expression if expression.names else None
+
+
+@float64
+def check_kernel(outputs: Outputs, block: Block) -> None:
+    """Trace a block once, so that a mistake in it is found now and is blamed on it."""
+    parameters = {name: np.zeros(parameter.mask.shape) for name, parameter in block.parameters(outputs).items()}
+    try:
+        result = jax.eval_shape(block.kernel, parameters, np.zeros(len(block.taps(outputs))))
+    except TypeError as error:
+        raise StructureError(
+            f"JAX cannot trace the block for {listed(outputs)}. Write it with jax.numpy, and with jnp.where in place "
+            f"of if. JAX said: {str(error).splitlines()[0]}"
+        ) from error
+    if result.shape != (len(outputs),):
+        raise StructureError(
+            f"The block for {listed(outputs)} gives {result.size} value(s) for {len(outputs)} output(s)."
+        )
 
 
 def _with_shared_parameters(blocks: Mapping[Outputs, Block]) -> dict[Outputs, Block]:

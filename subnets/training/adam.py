@@ -42,4 +42,5 @@ def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
         point = objective.at(x)
         if not np.isfinite(objective.error(point)):
             return
-        yield point
+        if objective.is_stable(x):
+            yield point

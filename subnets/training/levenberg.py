@@ -39,7 +39,7 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
                 continue
             step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False)
             trial = objective.at(point.x + step)
-            if (fall := cost - objective.cost(trial)) > 0:
+            if (fall := cost - objective.cost(trial)) > 0 and objective.is_stable(trial.x):
                 agreement = fall / (step @ (damping * step - gradient))
                 damping *= max(1 / 5, 1 - (2 * min(agreement, 1) - 1) ** 3)
                 break

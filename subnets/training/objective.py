@@ -12,6 +12,7 @@ from ..graph.rollout import Run, rollout
 from ..graph.system import System
 from ..graph.tape import Tape
 from .normal import Sparsity, normal_equations
+from .stability import growth
 from .windows import Windows, batches
 
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
@@ -28,10 +29,15 @@ class Point(NamedTuple):
 
 
 class Objective:
-    def __init__(self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None) -> None:
+    def __init__(
+        self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None, *, stable: bool = False
+    ) -> None:
         self.program, self._start = system.program, system.theta
-        self.free, priors, self.sizes = system.free(keys)
-        self.ridge = (self.sizes / priors) ** 2
+        self.free, self._arrays, priors, self.sizes = system.free(keys)
+        self._priors = priors / self.sizes
+        self.ridge = self._priors**-2
+        # A mode may grow e-fold over the longest record, so that a signal which integrates has room to be fitted.
+        self._most_growth = 1 + min(1e-3, 1 / max(len(tape.readings) for tape in tapes)) if stable else np.inf
         self._batches = batches(system, tapes, window)
         self._counts = sum(windows.weights.sum((0, 1)) for windows, _ in self._batches)
         self._variances = system.spreads(system.graph.row) ** 2
@@ -50,14 +56,24 @@ class Objective:
             squares += (windows.weights * errors**2).sum((0, 1))
         return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
+    def is_stable(self, x: Floats) -> bool:
+        """Or is allowed not to be."""
+        return (
+            np.isinf(self._most_growth) or growth(self.program, self.theta(x), self._batches[0][0]) <= self._most_growth
+        )
+
     def first_point(self) -> Point:
-        """The start. Where it runs away from the data, the regularised blocks are first shrunk towards zero."""
+        """The start. If it is unstable or runs away from the data, the regularised blocks are shrunk towards zero."""
         point = self.at(np.zeros(len(self.free)))
-        if self.error(point) > 1 and self.ridge.any():
+        if self.ridge.any() and (self.error(point) > 1 or not self.is_stable(point.x)):
             inward = -self._start[self.free] * (self.ridge > 0) / self.sizes
-            point = min((self.at(share * inward) for share in _SHRINKAGES), key=self.error)
+            shrunk = (self.at(share * inward) for share in _SHRINKAGES)
+            point = min(shrunk, key=lambda point: (not self.is_stable(point.x), self.error(point)))
             self._start = self.theta(point.x)
-        return point._replace(x=np.zeros(len(self.free)))
+        point = point._replace(x=np.zeros(len(self.free)))
+        if not self.is_stable(point.x):  # through blocks that are not being trained
+            self._most_growth = np.inf
+        return point
 
     def error(self, point: Point) -> float:
         """The mean squared error over the windows, with signals scaled by their spread."""
@@ -67,7 +83,13 @@ class Objective:
         return float(self._weights @ point.squares + self.ridge @ point.x**2)
 
     def reweight(self, point: Point) -> None:
-        """Weigh each signal by its error at `point`, as maximum likelihood does when noise levels are unknown."""
+        """Estimate the noise levels and the priors' widths at `point`.
+
+        Each signal is weighed by its own error, as in maximum likelihood. An array's prior widens once the data
+        has moved its entries, so that a tight one does not hold back a strong nonlinearity.
+        """
+        moved = np.bincount(self._arrays, point.x**2) / np.maximum(np.bincount(self._arrays), 1)
+        self.ridge = 1 / (self._priors**2 + moved[self._arrays])
         self._weights = 1 / np.maximum(point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances)
 
     def weighted(self) -> list[Windows]:

@@ -22,7 +22,9 @@ class Training:
     joint: bool = True
     """After the blocks have been trained one by one, train them together."""
     window: int | None = 128
-    """Rows in each of the overlapping free runs. None runs each record whole."""
+    """Rows in each long free run. None runs each record whole, with no short runs beside it."""
+    stable: bool = True
+    """Keep the whole graph stable. A graph with rate equations is left to its physics."""
     executor: Executor | None = None
     """Where to run the blocks and restarts. The result does not depend on it."""
 

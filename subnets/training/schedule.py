@@ -18,7 +18,7 @@ from ..graph.wiring import Graph
 from ..progress import track
 from . import data
 from .options import Training
-from .stage import Outcome, Stage, tapes
+from .stage import Outcome, Stage, free_run_error, tapes
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
 _DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
@@ -66,7 +66,7 @@ class _Schedule:
         more = range(1, self.options.restarts if random else 1)
         return [system, *(self.started(system, random, self.train, restart) for restart in more)]
 
-    def stage(self, system: System, blocks: Collection[Outputs], label: str | None = None) -> Stage:
+    def stage(self, system: System, blocks: Collection[Outputs], *, is_whole: bool, label: str | None = None) -> Stage:
         graph = system.graph
         train, stop = (
             [record | {name: data.bridged(record[name]) for name in graph.inputs} for record in map(dict, records)]
@@ -74,7 +74,9 @@ class _Schedule:
         )
         # A window starts from measured history. Where there is little, a record must run whole.
         dense = all(data.measured_share(name, train) >= _DENSE for name in graph.outputs if name not in graph.static)
-        options = replace(self.options, executor=None, window=self.options.window if dense else None)
+        # A level integrates alone, and is steadied only by its outflow's block.
+        stable = self.options.stable and is_whole and not any(block.is_rate for block in graph.blocks.values())
+        options = replace(self.options, executor=None, window=self.options.window if dense else None, stable=stable)
         return Stage(system, self.trained(graph, blocks), train, stop, options, label)
 
     def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[Outcome]:
@@ -88,6 +90,10 @@ class _Schedule:
             winners.append(min(results, key=lambda result: result.error))
             self.steps += [Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)]
         return winners
+
+    def error(self, system: System) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return free_run_error(system, system.theta, tapes(system, self.stop or self.train))
 
     def can_train_alone(self, graph: Graph, outputs: Outputs) -> bool:
         block = graph.blocks[outputs]
@@ -105,14 +111,17 @@ class _Schedule:
         contests = {}
         for outputs in blocks:
             alone = replace(system, graph=Graph({outputs: system.graph.blocks[outputs]}, system.scales))
-            contests[", ".join(outputs)] = [self.stage(start, [outputs]) for start in self.restarts(alone, [outputs])]
+            contests[", ".join(outputs)] = [
+                self.stage(start, [outputs], is_whole=len(system.graph.blocks) == 1)
+                for start in self.restarts(alone, [outputs])
+            ]
         winners = [outcome.system for outcome in self.best(contests, "Training block by block" if contests else None)]
         return replace(system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}})
 
     def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
         starts = self.restarts(system, untrained)
         while True:
-            stages = [self.stage(start, blocks, "Training the whole graph") for start in starts]
+            stages = [self.stage(start, blocks, is_whole=True, label="Training the whole graph") for start in starts]
             [(system, error, _)] = self.best({"joint": stages}, None)
             if not error < _DIVERGED:
                 raise FitError(
@@ -157,8 +166,11 @@ def train(
     alone = [outputs for outputs in learners if schedule.can_train_alone(graph, outputs)]
     untrained = [outputs for outputs in learners if outputs not in alone]
     joint = learners if options.joint and len(graph.blocks) > 1 else untrained
-    system = schedule.one_by_one(system, alone)
+    first, system = system, schedule.one_by_one(system, alone)
     if joint:
+        # Blocks that are each good alone can be bad together, where the signals that they read are collinear.
+        if alone and schedule.error(system) > 2 * schedule.error(first):
+            system = first
         system = schedule.together(system, joint, untrained)
     return system, tuple(schedule.steps), _one_step_errors(system, records)
 

@@ -35,7 +35,7 @@ def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
     return [Tape.of(system, record, first_row(system, record, None, {}, at_rest=False)) for record in records]
 
 
-def _free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
+def free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
     graph, squares = system.graph, []
     for tape in judged:
         scored = slice(tape.lead + graph.memory, None)
@@ -61,23 +61,23 @@ class Stage:
     def run(self) -> Outcome:
         system, train, stop = self.system, tapes(self.system, self.train), tapes(self.system, self.stop)
         with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-            objective = Objective(system, self.keys, train, self.options.window)
+            objective = Objective(system, self.keys, train, self.options.window, stable=self.options.stable)
             start = objective.first_point()
             if np.isinf(objective.error(start)):
                 return Outcome(system, np.inf, 0)
             points, most = self.options.points(objective, start)
             best, count = self._follow(objective, start, track(points, self.label, most), stop)
             theta = objective.theta(best.x)
-            return Outcome(system.with_theta(theta), _free_run_error(system, theta, stop or train), count)
+            return Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
 
     def _follow(
         self, objective: Objective, best: Point, points: Iterable[Point], stop: Sequence[Tape]
     ) -> tuple[Point, int]:
-        least = _free_run_error(self.system, objective.theta(best.x), stop) if stop else np.inf
+        least = free_run_error(self.system, objective.theta(best.x), stop) if stop else np.inf
         training, waited = [], 0
         for point in points:
             training.append(objective.error(point))
-            error = _free_run_error(self.system, objective.theta(point.x), stop) if stop else np.inf
+            error = free_run_error(self.system, objective.theta(point.x), stop) if stop else np.inf
             waited = 0 if error <= (1 - _PROGRESS) * least else waited + 1
             if error <= least:
                 best, least = point, error

@@ -1,0 +1,79 @@
+"""Small systems with known answers, simulated here in plain NumPy."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from calandria.plants.reference import evaporator, evaporator_graph
+from calandria.subnets import Local
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+def _levels(rng, rows, low=-1.0, high=1.0, hold=8):
+    return np.repeat(rng.uniform(low, high, rows // hold + 1), hold)[:rows]
+
+
+@pytest.fixture(scope="session")
+def levels():
+    return _levels
+
+
+@pytest.fixture(scope="session")
+def linear_log():
+    """y[t] = 3 + 0.8 y[t-1] + 0.5 u[t-1] - 0.3 d[t-2], which rests at y = 15 + 2.5 u - 1.5 d."""
+
+    def make(rows=400, seed=0, noise=0.0, gain=0.5):
+        rng = np.random.default_rng(seed)
+        u, d, y = _levels(rng, rows), _levels(rng, rows, hold=5), np.zeros(rows)
+        y[:2] = 15 + 5 * gain * u[0] - 1.5 * d[0]
+        for t in range(2, rows):
+            y[t] = 3 + 0.8 * y[t - 1] + gain * u[t - 1] - 0.3 * d[t - 2]
+        return pd.DataFrame({"u": u, "d": d, "y": y + noise * rng.normal(size=rows)})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def nonlinear_log():
+    """A saturating stage that feeds a lag."""
+
+    def make(rows=600, seed=0, noise=0.01):
+        rng = np.random.default_rng(seed)
+        u, a, b = _levels(rng, rows, -2, 2), np.zeros(rows), np.zeros(rows)
+        for t in range(1, rows):
+            a[t] = 0.6 * a[t - 1] + np.tanh(1.5 * u[t - 1])
+            b[t] = 0.7 * b[t - 1] + 0.3 * a[t - 1]
+        return pd.DataFrame({"u": u, "a": a + noise * rng.normal(size=rows), "b": b + noise * rng.normal(size=rows)})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def water():
+    return evaporator("water")
+
+
+@pytest.fixture(scope="session")
+def water_trials(water):
+    return water.trials(seed=7)
+
+
+@pytest.fixture(scope="session")
+def water_nets(water_trials):
+    train, stop, _ = water_trials
+    return evaporator_graph(Local).fit(train.log, stop=stop.log)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Public data sets, which are not part of the project."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not here")
+    return folder

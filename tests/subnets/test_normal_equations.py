@@ -1,0 +1,60 @@
+"""The structured normal equations against differentiating through the whole rollout."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from calandria.plants import Plant
+from calandria.subnets import ARX, Dense, Local, Physics
+from calandria.subnets.arrays import float64
+from calandria.subnets.graph.rollout import rollout
+from calandria.subnets.training.objective import Objective
+from calandria.subnets.training.stage import tapes
+
+GRAPHS = {
+    "nets": {"a": Local(["u", "b"], lags=[1, 3]), "b": Dense(["a"], hidden=2), "c": ARX({"b": [4]}, refine=True)},
+    "same row": {
+        "a": Dense(["u", "c"], lags=1, hidden=2),
+        "b": Local(["a - u"], lags=[0, 1]),
+        "c": Dense(["a", "b", "u"], lags=0, hidden=2),
+    },
+    "several outputs": {("a", "b"): Dense(["u", "c"], hidden=3), "c": ARX(["a"])},
+    "hybrid": {
+        "rate": Dense(["a", "u"], lags=0, hidden=2),
+        "a": Physics("rate - k * a", params={"k": 0.5}),
+        "b": Physics("k * a - m * b + 0.1 * c", params={"m": 0.3}),
+        "c": Local(["b", "rate"], lags=1),
+    },
+}
+
+
+@pytest.mark.parametrize(("name", "window"), [*((name, 32) for name in GRAPHS), ("nets", None)])
+@float64
+def test_normal_equations_match_jacfwd(name, window):
+    rng = np.random.default_rng(0)
+    logs = [pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("uabc")) for rows in (150, 45)]
+    for log in logs:
+        log[list("abc")] = log[list("abc")].mask(rng.random((len(log), 3)) < 0.15)
+    system = Plant(GRAPHS[name]).fit(logs, iterations=0).system
+    records = [
+        {signal: log.reindex(columns=[signal])[signal].to_numpy() for signal in [*"uabc", "rate"]} for log in logs
+    ]
+    keys = [key for key, parameter in system.parameters.items() if parameter.trained]
+    objective = Objective(system, keys, tapes(system, records), window)
+    point = objective.at(0.1 * rng.normal(size=len(objective.free)))
+    objective.reweight(point)
+
+    def residuals(x):
+        theta = jnp.asarray(system.theta).at[objective.free].add(x * objective.sizes)
+        parts = [np.sqrt(objective.ridge) * x]
+        for batch in objective.weighted():
+            rows = rollout(system.program, theta, batch.line, batch.exogenous, batch.forced).rows
+            parts.append((np.sqrt(batch.weights) * (rows - batch.targets)).ravel())
+        return jnp.concatenate(parts)
+
+    jacobian, errors = np.asarray(jax.jit(jax.jacfwd(residuals))(point.x)), np.asarray(residuals(point.x))
+    hessian, gradient = objective.normal(point)
+    assert objective.cost(point) == pytest.approx(errors @ errors, rel=1e-12)
+    np.testing.assert_allclose(hessian, jacobian.T @ jacobian, rtol=0, atol=1e-12 * np.abs(hessian).max())
+    np.testing.assert_allclose(gradient, jacobian.T @ errors, rtol=0, atol=1e-12 * np.abs(gradient).max())
