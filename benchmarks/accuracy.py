@@ -3,7 +3,7 @@
 Each seed draws its own trials and its own starting weights. The models get the validation record's inputs
 and nothing else, and are scored against its noise-free signals.
 
-    python benchmarks/accuracy.py [--seeds 0 1 2 3 4] [--same-row] [--trainer adam]
+    python benchmarks/accuracy.py [--seeds 0 1 2 3 4] [--same-row] [--noise-free] [--trainer adam]
 """
 
 import argparse
@@ -19,6 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--same-row", action="store_true", help="let all three read upstream signals at lags 0 to 2")
+    parser.add_argument("--noise-free", action="store_true", help="train on the true signals: what the wiring allows")
     parser.add_argument("--trainer", default="levenberg")
     arguments = parser.parse_args()
     plants = {
@@ -30,10 +31,11 @@ def main() -> None:
         reference, rows = evaporator(product), {}
         for seed in arguments.seeds:
             train, stop, validation = reference.trials(seed=seed)
+            log, stopping = (trial.truth if arguments.noise_free else trial.log for trial in (train, stop))
             models, seconds = {}, {}
             for name, plant in plants.items():
                 began = time.perf_counter()
-                models[name] = plant.fit(train.log, stop=stop.log, seed=seed, trainer=arguments.trainer)
+                models[name] = plant.fit(log, stop=stopping, seed=seed, trainer=arguments.trainer)
                 seconds[name] = time.perf_counter() - began
             inputs = validation.log[list(reference.excitation)]
             score = compare(models, inputs, truth=validation.truth).score

@@ -221,8 +221,8 @@ def _ready(
         point = {name: scales[name].centre for name in model.inputs}
     if not np.isclose(model.plant.clock.seconds, controller.seconds):
         raise CalandriaError(
-            f"The controller samples every {controller.seconds:g} s and the plant every {model.plant.clock.seconds:g} s. "
-            "Give both the same dt."
+            f"The controller samples every {controller.seconds:g} s and the plant every {model.plant.clock.seconds:g} "
+            "s. Give both the same dt."
         )
     require_known(controller.inputs, model.inputs, "an input of the plant")
     require_known(controller.cv, model.outputs, "an output of the plant")

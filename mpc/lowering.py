@@ -12,7 +12,6 @@ from typing import Any
 import casadi
 import jax
 import numpy as np
-from jax.extend import core
 
 from ..subnets import StructureError
 from ..subnets.arrays import Array, float64
@@ -209,7 +208,7 @@ def _walk(closed: Any, arguments: Sequence[Array]) -> list[Array]:
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *arguments], strict=True))
 
     def read(atom: Any) -> Array:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+        return np.asarray(atom.val, atom.aval.dtype) if hasattr(atom, "val") else values[atom]
 
     for equation in jaxpr.eqns:
         operands = [read(atom) for atom in equation.invars]

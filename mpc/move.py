@@ -24,7 +24,7 @@ class Move:
     inputs: dict[str, float]
     """The manipulated inputs to apply from now until the next sample."""
     status: str = "ok"
-    """Either "ok", or why the inputs are not the optimum: "not converged", "solver failed" or "prediction not finite"."""
+    """Either "ok", or why this is not the optimum: "not converged", "solver failed" or "prediction not finite"."""
     notes: tuple[str, ...] = ()
     """Readings that were missing, inputs found out of bounds, and limits that cannot be met."""
     iterations: int = 0

@@ -42,7 +42,8 @@ def _column(frame: pd.DataFrame, name: str, label: str) -> Floats:
 def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
     if name not in frame:
         raise DataError(
-            f"The input {name!r} is not a column of {label}, and no block predicts it. {suggestion(name, frame.columns)}"
+            f"The input {name!r} is not a column of {label}, and no block predicts it. "
+            f"{suggestion(name, frame.columns)}"
         )
     series = pd.Series(_column(frame, name, label))
     held = series.ffill(limit=MAX_INPUT_GAP).bfill(limit_area="outside", limit=MAX_INPUT_GAP).to_numpy()

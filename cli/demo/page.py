@@ -64,7 +64,7 @@ def _performance(loop: Loop, units: figures.Units) -> dict[str, float]:
         **{f"RMSE of {name} ({units[name]})": table.loc[name, "rmse"] for name in loop.cv},
         **{f"total movement of {name} ({units[name]})": table.loc[name, "movement"] for name in loop.mv},
         "samples outside a limit": int(table["samples_outside"].to_numpy().sum()),
-        "steps not converged": int((loop.steps["status"] != "ok").sum()),
+        "steps not converged": sum(status != "ok" for status in loop.steps["status"]),
         "mean step time (ms)": milliseconds.mean(),
         "longest step time (ms)": milliseconds.max(),
     }
@@ -105,10 +105,11 @@ def _models(study: Study) -> dict[str, list[Part]]:
             Plot(graph(nets, _PLACES), "Boxes are inputs, and circles are subnets."),
         ],
         "Errors": [
-            "Both linear models have the nets' reads and lags. Least squares fits one step ahead; the other is trained "
-            "through time like the nets, so the gap between it and the nets is what nonlinearity adds. At lags 1 to 3 a "
-            "change takes a sample to cross each block, which is slower than the plant; with same-row reads, a net reads "
-            "the signals upstream of it at lags 0 to 2. The analytical model has 13 balances and no hold-up in the tubes.",
+            "Both linear models have the nets' reads and lags. Least squares fits one step ahead; the other is "
+            "trained through time like the nets, so the gap between it and the nets is what nonlinearity adds. At "
+            "lags 1 to 3 a change takes a sample to cross each block, which is slower than the plant; with same-row "
+            "reads, a net reads the signals upstream of it at lags 0 to 2. The analytical model has 13 balances and "
+            "no hold-up in the tubes.",
             Plot(
                 figures.errors(study.accuracy.scaled_mse.drop(columns=BASELINE)),
                 "Free-run error on validation. Lower is better.",
@@ -136,9 +137,9 @@ def _swaps(study: Study) -> list[Part]:
     table = pd.concat([_in_units(study.swaps.rmse, study), study.swaps.score.to_frame("scaled MSE").T])
     plot = figures.free_runs(study.trials["validation"].log, runs, ["T2", "L2"], study.models[NETS].units)
     return [
-        "One subnet is replaced and fitted, and the other twelve stay as they are. T2 becomes a least-squares ARX block. "
-        f"L2 becomes the balance dL2/dt = {names.LEVEL_BALANCE}, for which training inside the graph finds "
-        f"k = {fitted['k']:.3g} L/h/K and area = {fitted['area']:.0f} L·s/h/m.",
+        "One subnet is replaced and fitted, and the other twelve stay as they are. T2 becomes a least-squares ARX "
+        f"block. L2 becomes the balance dL2/dt = {names.LEVEL_BALANCE}, for which training inside the graph finds k = "
+        f"{fitted['k']:.3g} L/h/K and area = {fitted['area']:.0f} L·s/h/m.",
         Plot(plot, "The swapped signals, running free on validation."),
         Table(table.drop(columns=BASELINE), "Free-run RMSE of the whole graph before and after each swap."),
     ]
@@ -147,11 +148,13 @@ def _swaps(study: Study) -> list[Part]:
 def _closed_loop(study: Study) -> list[Part]:
     tuning = pd.DataFrame({f"{name} holds {pi.output}": vars(pi) for name, pi in PI_TUNING[study.product].items()})
     return [
-        "Each controller holds T2 and the three levels of the simulator, through noisy sensors, under the same bounds "
-        "and move limits. Setpoints change at 5, 15, 22.5, 30 and 35 minutes. At 40 the feed pump speeds up by 2 %, which "
-        "the predictive controllers read as a disturbance; at 50 the feed gets 10 K warmer, which nothing measures.",
-        f"The predictive controllers look {HORIZON} samples ahead. The cost adds up the squared errors and moves as they "
-        "weigh them. The PI loops were tuned together to minimise that same cost on the simulator itself, in this scenario.",
+        "Each controller holds T2 and the three levels of the simulator, through noisy sensors, under the same "
+        "bounds and move limits. Setpoints change at 5, 15, 22.5, 30 and 35 minutes. At 40 the feed pump speeds up "
+        "by 2 %, which the predictive controllers read as a disturbance; at 50 the feed gets 10 K warmer, which "
+        "nothing measures.",
+        f"The predictive controllers look {HORIZON} samples ahead. The cost adds up the squared errors and moves as "
+        "they weigh them. The PI loops were tuned together to minimise that same cost on the simulator itself, in "
+        "this scenario.",
         Plot(figures.closed_loops(study.loops, study.models[NETS].units), "The true outputs, and the inputs applied."),
         Table(_control(study), "One hour in closed loop. Step times include the estimator.", "row"),
         Table(
@@ -164,12 +167,11 @@ def _closed_loop(study: Study) -> list[Part]:
 def write_results(study: Study, folder: Path) -> Path:
     score, costs = study.accuracy.score, {name: cost(loop) for name, loop in study.loops.items()}
     lead = [
-        f"All data here is simulated: a three-effect falling-film evaporator on {study.product}, with seed {study.seed}. "
-        f"Given only the inputs of a new trial, the nets have {score[NETS] / score[LEAST_SQUARES]:.2f} times the error of "
-        f"least-squares ARX, and {score[NETS] / score[JOINT_LINEAR]:.2f} times that of a linear graph trained in the same "
-        f"way. Same-row reads divide their error by {score[NETS] / score[SAME_ROW]:.0f}. The closed-loop costs are "
-        + ", ".join(f"{number(value)} for {name}" for name, value in costs.items())
-        + ".",
+        f"All data here is simulated: a three-effect falling-film evaporator on {study.product}, with seed "
+        f"{study.seed}. Given only the inputs of a new trial, the nets have {score[NETS] / score[LEAST_SQUARES]:.2f} "
+        f"times the error of least-squares ARX, and {score[NETS] / score[JOINT_LINEAR]:.2f} times that of a linear "
+        f"graph trained in the same way. Same-row reads divide their error by {score[NETS] / score[SAME_ROW]:.0f}. "
+        "The closed-loop costs are " + ", ".join(f"{number(value)} for {name}" for name, value in costs.items()) + ".",
         Table(_accuracy(study), "Free run on validation: MSE over training variance, averaged over the 13 signals."),
     ]
     sections = {**_models(study), "Swaps": _swaps(study), "Closed loop": _closed_loop(study)}

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -55,7 +55,7 @@ class Plot:
 Part = str | Table | Plot
 
 
-def render(title: str, lead: Sequence[Part], sections: dict[str, Sequence[Part]]) -> str:
+def render(title: str, lead: Sequence[Part], sections: Mapping[str, Sequence[Part]]) -> str:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return environment.get_template("page.html").render(
         title=title, lead=lead, sections=sections, version=version("calandria")

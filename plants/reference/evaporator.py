@@ -168,7 +168,7 @@ def evaporator(product: Product = "water", *, dt: float = 10) -> Reference:
     """
     require_known([product], _DUTIES, "a product")
     duty = _DUTIES[product]
-    nominal = dict(zip(INPUTS, map(float, duty.nominal), strict=True))
+    nominal: dict[str, float] = dict(zip(INPUTS, map(float, duty.nominal), strict=True))
     rough = _ROUGH | dict.fromkeys(_HOLD_UPS, 0.1) | dict.fromkeys(_SOLIDS, duty.feed_solids)
     params = {"Tf": 20.0, "x0": duty.feed_solids, "Tcw": 15.0, "Rf": 0.0}
     block = Physics(_rates, reads=(*STATES, *INPUTS), params=params)

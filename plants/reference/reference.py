@@ -41,7 +41,7 @@ class Reference:
             levels = np.r_[0, rng.uniform(-reach, reach, size=len(changes))]
             inputs[name] = self.nominal[name] + levels[np.searchsorted(changes, time, side="right")]
         states = {name: self.nominal[name] for name in self.model.outputs}
-        truth = self.model.simulate(inputs, initial=states)[[*self.excitation, *self.noise]]
+        truth = self.model.simulate(inputs, initial=states).loc[:, [*self.excitation, *self.noise]]
         truth.attrs["units"] = {name: self.units[name] for name in truth}
         log = truth.copy()
         log[list(self.noise)] += rng.normal(size=(len(time), len(self.noise))) * list(self.noise.values())

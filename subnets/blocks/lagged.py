@@ -87,7 +87,8 @@ class Lagged(Block):
         return network
 
     def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
-        assert isinstance(self.reads, Mapping) and isinstance(self.feedback, tuple)
+        assert isinstance(self.reads, Mapping)
+        assert isinstance(self.feedback, tuple)
         lags = {**self.reads, **{name: self.feedback for name in outputs if name not in self.reads}}
         if not any(lags.values()):
             raise StructureError(f"The block for {listed(outputs)} reads nothing. Give it reads, or feedback.")

@@ -86,6 +86,6 @@ class Tape:
 
 
 def exogenous_index(graph: Graph, rows: int) -> Ints:
-    """``[rows, taps]``: where the exogenous taps lie in a flat table of `graph.inputs` with `graph.memory` older rows."""
+    """``[rows, taps]``: where the exogenous taps lie in a flat table ``[memory + rows, graph.inputs]``."""
     taps = np.array([graph.inputs.index(name) - lag * len(graph.inputs) for name, lag in graph.exogenous], int)
     return (graph.memory + np.arange(rows))[:, None] * len(graph.inputs) + taps

@@ -99,7 +99,7 @@ class Graph:
         self.row = tuple(name for node in nodes for name in node.outputs)
         """Every predicted signal, in the order in which a step gives them."""
         taps = dict.fromkeys(tap for node in nodes for tap in node.taps)
-        deepest = dict(sorted(taps, key=lambda tap: tap.lag))
+        deepest = dict(sorted(taps))
         self.line = tuple(Tap(name, lag + 1) for name in self.row for lag in range(deepest.get(name, 0)))
         """The delay line: as much of each predicted signal's past as is read."""
         self.exogenous = tuple(tap for tap in taps if tap.signal not in self.owner)

@@ -39,8 +39,23 @@ def test_any_tag_or_reserved_word_can_be_a_name():
 
 @pytest.mark.parametrize(
     "text",
-    ["__import__('os')", "a.b", "a[0]", "(lambda: 1)()", "a if b else c", "'a'", "", "exp(a, b)", "a +", "1j", "a\0"]
-    + ["+".join("a" * 300), "a" * 20_000, "(" * 400 + "a" + ")" * 400, "9" * 400],
+    [
+        "__import__('os')",
+        "a.b",
+        "a[0]",
+        "(lambda: 1)()",
+        "a if b else c",
+        "'a'",
+        "",
+        "exp(a, b)",
+        "a +",
+        "1j",
+        "a\0",
+        "+".join("a" * 300),
+        "a" * 20_000,
+        "(" * 400 + "a" + ")" * 400,
+        "9" * 400,
+    ],
     ids=lambda text: repr(text[:12]),
 )
 def test_all_else_is_refused(text):
