@@ -1,18 +1,19 @@
 """The `calandria` command. JAX and CasADi are imported inside the commands, so that --help is quick."""
 
-from enum import StrEnum
+import sys
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+from .commands import control, data, scoring, training
 
-
-class Product(StrEnum):
-    water = "water"
-    milk = "milk"
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -27,36 +28,27 @@ def options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """From a process plant's logged data to a nonlinear model-predictive controller."""
+    """From a process plant's logged data to a nonlinear model-predictive controller.
+
+    With your own log, run inspect, init, fit and loop, in that order.
+    """
 
 
-def _cache_compiled_code() -> None:
-    import jax
-    import platformdirs
-
-    if jax.config.jax_compilation_cache_dir is None:  # pyright: ignore[reportAttributeAccessIssue]
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("calandria"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-@app.command()
-def demo(
-    out: Annotated[Path, typer.Option(help="Folder for report.html and results.json.")] = Path("calandria-demo"),
-    product: Annotated[Product, typer.Option(help="What the evaporator concentrates.")] = Product.water,
-    seed: Annotated[int, typer.Option(min=0, help="For the trials, the noise and the starting weights.")] = 0,
-) -> None:
-    """Model and control a simulated three-effect evaporator, and write a report."""
-    out.mkdir(parents=True, exist_ok=True)  # fail now, not after the study
-    _cache_compiled_code()
-    from .demo.page import summary, write_results
-    from .demo.study import study
-
-    results = study(product.value, seed, lambda text: typer.echo(text, err=True))
-    report = write_results(results, out)
-    typer.echo(f"\n{summary(results)}\n\nOpen {report}")
+app.command()(control.demo)
+app.command()(data.trial)
+app.command()(data.inspect)
+app.command(cls=data.ListingCommand)(data.init)
+app.command()(training.fit)
+app.command()(scoring.predict)
+app.command()(scoring.horizons)
+app.command()(scoring.compare)
+app.command()(training.swap)
+app.command()(control.loop)
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a console may lack a letter of some tag
+        stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         app()
     except (ValueError, OSError) as error:

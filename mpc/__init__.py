@@ -2,8 +2,9 @@
 
 from .controller import Controller
 from .loop import Loop, closed_loop
+from .mismatch import mismatch
 from .move import Move
 from .pi import PI, PILoops
 from .variables import CV, MV
 
-__all__ = ["CV", "MV", "PI", "Controller", "Loop", "Move", "PILoops", "closed_loop"]
+__all__ = ["CV", "MV", "PI", "Controller", "Loop", "Move", "PILoops", "closed_loop", "mismatch"]

@@ -22,7 +22,7 @@ class Buffered:
         for attach, arrays in ((self._buffer.set_arg, self.inputs), (self._buffer.set_res, self.outputs)):
             for i, array in enumerate(arrays.values()):
                 if array.size:
-                    attach(i, memoryview(array))  # pyright: ignore[reportCallIssue]
+                    attach(i, array.data)  # pyright: ignore[reportCallIssue]
 
     def __call__(self, **arrays: Floats) -> dict[str, Floats]:
         """The outputs are overwritten by the next call."""

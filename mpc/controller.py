@@ -47,7 +47,7 @@ class Controller(Regulator):
         require_known([solver], _SOLVERS, "a solver")
         require_known(mv, model.inputs, "an input of the model")
         super().__init__(mv, cv, model.plant.clock.seconds, model.inputs)
-        self.model = model
+        self.model, self.horizon = model, horizon
         self._problem = Problem(model.system, mv, cv, horizon, moves)
         self._estimator = Estimator(
             dynamics(model.system), model.noise, finite(adaptation, "adaptation", positive=True)

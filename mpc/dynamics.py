@@ -22,7 +22,7 @@ class Dynamics:
             return program.step(parameters, line, exogenous, lambda part, place: part + offset[place])
 
         sizes = {"line": len(graph.line), "exogenous": len(graph.exogenous), "offset": len(graph.row)}
-        self.symbols = {name: casadi.SX.sym(name, size) for name, size in sizes.items()}  # pyright: ignore
+        self.symbols = {name: casadi.SX.sym(name, size) for name, size in sizes.items()}
         self.row, self.next = casadi.cse(lower(step, *self.symbols.values()))
         self.step = self.function()
 

@@ -67,6 +67,10 @@ class Loop:
         weights = {name: v.weight for name, v in self.cv.items()} | {name: v.move_weight for name, v in self.mv.items()}
         return pd.concat([errors, self.moves], axis=1) * pd.Series(weights) ** 0.5 / pd.Series(self.scales)
 
+    @property
+    def cost(self) -> float:
+        return float((self.residuals**2).to_numpy().sum())
+
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.4g}".format, na_rep="")
         statuses = ", ".join(f"{count} {status}" for status, count in self.steps["status"].value_counts().items())
@@ -89,7 +93,13 @@ class _Simulator:
     """A model stepped row by row, through the same rollout as everything else."""
 
     def __init__(
-        self, model: Model, point: Mapping[str, float], inputs: Floats, parameters: Mapping[str, Floats]
+        self,
+        model: Model,
+        point: Mapping[str, float],
+        inputs: Floats,
+        parameters: Mapping[str, Floats],
+        gain: float,
+        dead_time: int,
     ) -> None:
         self._system = system = model.system
         graph = system.graph
@@ -101,6 +111,8 @@ class _Simulator:
             parameters,
             system.theta.copy(),
         )
+        self._commands, self._origin = self._table[graph.memory :].copy(), [point[name] for name in graph.inputs]
+        self._gain, self._dead_time = gain, dead_time
         self._acts_at_once = any(tap.lag == 0 for tap in graph.exogenous)
 
     def _row(self, step: int) -> Floats:
@@ -110,16 +122,21 @@ class _Simulator:
         rows, _, self._next = rollout(self._system.program, self._theta, self._line, taps, forced[None, None])
         return np.asarray(rows)[0, 0]
 
+    def _command(self, step: int, moved: Mapping[int, float]) -> Floats:
+        """Record the inputs as asked for, and give them to the model as it feels them."""
+        self._commands[step, list(moved)] = list(moved.values())
+        for i in moved:
+            asked = self._commands[step - self._dead_time, i] if step >= self._dead_time else self._origin[i]
+            self._table[self._system.graph.memory + step, i] = asked + (self._gain - 1) * (asked - self._origin[i])
+        return self._commands[step].copy()
+
     def measure(self, step: int, held: Mapping[int, float]) -> tuple[Floats, Floats]:
         """The inputs and the predicted row before the move."""
-        inputs = self._table[self._system.graph.memory + step]
-        inputs[list(held)] = list(held.values())
-        return inputs.copy(), self._row(step)
+        return self._command(step, held), self._row(step)
 
     def apply(self, step: int, moved: Mapping[int, float], row: Floats) -> Floats:
         """The inputs and the row after the move, as a log would hold them."""
-        inputs = self._table[self._system.graph.memory + step]
-        inputs[list(moved)] = list(moved.values())
+        inputs = self._command(step, moved)
         if self._acts_at_once:
             row = self._row(step)
         self._line = self._next
@@ -140,12 +157,15 @@ def closed_loop(
     start: Mapping[str, float] | None = None,
     noise: Mapping[str, float] | None = None,
     seed: int = 0,
+    gain: float = 1.0,
+    dead_time: int = 0,
 ) -> Loop:
     """Reset `controller`, and run it against `plant` for `steps` samples.
 
     `disturbances` may name the plant's other inputs and its physics parameters. The plant begins at rest
     under its nominal or mean inputs, except as `start` says. `noise` gives sensors' standard deviations; by
-    default a reference plant has its own, and a model has none.
+    default a reference plant has its own, and a model has none. `gain` and `dead_time` (in samples) make the plant
+    feel the manipulated inputs' changes more strongly, or later, to test the controller against model error.
     """
     if not isinstance(plant, Model | Reference):
         raise CalandriaError(f"The plant must be a fitted model or a reference plant, not a {type(plant).__name__}.")
@@ -168,8 +188,8 @@ def closed_loop(
     parameters = {
         name: _series(s, free[name], steps, name) for name, s in disturbances.items() if name not in graph.inputs
     }
-    simulator = _Simulator(model, point, inputs, parameters)
-    errors = np.random.default_rng(seed).normal(size=(steps, len(sensors))) * list(sensors.values())
+    simulator = _Simulator(model, point, inputs, parameters, finite(gain, "gain"), whole(dead_time, "dead_time", 0))
+    errors = np.random.default_rng(whole(seed, "seed", 0)).normal(size=(steps, len(sensors))) * list(sensors.values())
     names, sensed = [*graph.inputs, *sensors], [graph.row.index(name) for name in sensors]
     held = {graph.inputs.index(name): point[name] for name in controller.mv}
     signals, readings, log = (

@@ -1,7 +1,25 @@
 """The plant graph, its fitted model, and studies of it."""
 
 from .comparison import Comparison, compare
+from .logs.inspection import Inspection, inspect_log
+from .logs.preparation import Prepared, prepare
+from .logs.reading import read_log
 from .model import Model
 from .plant import Plant
+from .storage import load
+from .validation import Validation, validate
 
-__all__ = ["Comparison", "Model", "Plant", "compare"]
+__all__ = [
+    "Comparison",
+    "Inspection",
+    "Model",
+    "Plant",
+    "Prepared",
+    "Validation",
+    "compare",
+    "inspect_log",
+    "load",
+    "prepare",
+    "read_log",
+    "validate",
+]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ..subnets.errors import CalandriaError, DataError, finite, require_known
 
-_UNITS = {
+SECONDS_IN = {
     **dict.fromkeys(["ms", "millisecond", "milliseconds"], 1e-3),
-    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
-    **dict.fromkeys(["min", "minute", "minutes"], 60.0),
-    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
     **dict.fromkeys(["d", "day", "days"], 86400.0),
 }
 _JITTER = 0.1  # of a sample: how far one step of a clock may be off
@@ -20,8 +20,26 @@ _DRIFT = 0.005  # and how far their mean may be
 
 
 def _seconds_in(unit: str) -> float:
-    require_known([unit.lower()], _UNITS, "a unit of time")
-    return _UNITS[unit.lower()]
+    require_known([unit.lower()], SECONDS_IN, "a unit of time")
+    return SECONDS_IN[unit.lower()]
+
+
+def duration(value: float | str, name: str) -> tuple[float, str]:
+    """Seconds, or a text such as "5min", as seconds and the unit in which it was given."""
+    count, unit = value, "s"
+    if isinstance(value, str):
+        if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([A-Za-z]*)\s*", value)):
+            raise CalandriaError(f'{name} must be seconds, or a text such as "5min", not {value!r}.')
+        count, unit = float(match[1]), match[2] or "s"
+    return finite(count, name) * _seconds_in(unit), unit
+
+
+def spelt(seconds: float) -> str:
+    """A duration in the largest unit that keeps it simple."""
+    unit = next(
+        (u for u in ("d", "h", "min") if seconds >= SECONDS_IN[u] and round(seconds / SECONDS_IN[u], 6) % 0.5 == 0), "s"
+    )
+    return f"{seconds / SECONDS_IN[unit]:.6g}{unit}"
 
 
 @dataclass(frozen=True)
@@ -33,12 +51,8 @@ class Clock:
 
     @classmethod
     def of(cls, dt: float | str, time_unit: str | None) -> "Clock":
-        count, unit = dt, "s"
-        if isinstance(dt, str):
-            if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([A-Za-z]*)\s*", dt)):
-                raise CalandriaError(f'dt must be seconds, or a text such as "5min", not {dt!r}.')
-            count, unit = float(match[1]), match[2] or "s"
-        seconds = finite(count, "dt", positive=True) * _seconds_in(unit)
+        seconds, unit = duration(dt, "dt")
+        finite(seconds, "dt", positive=True)
         return cls(seconds, seconds / _seconds_in(time_unit or unit))
 
     def check(self, index: pd.Index, label: str) -> None:
@@ -61,11 +75,11 @@ class Clock:
             row = int(uneven.argmax()) + 1
             raise DataError(
                 f"The rows of {label} are not evenly spaced: {index[row - 1]} is followed by {index[row]} at row "
-                f"{row}. Resample it onto an even grid, or split it there into a list of frames."
+                f"{row}. prepare(log, inputs=[...]) puts it on an even grid, and splits it at long gaps."
             )
         counts_rows = pd.api.types.is_integer_dtype(index) and (index.name is None or usual == 1)
         if not counts_rows and abs(steps.mean() - self.seconds) > _DRIFT * self.seconds:
             raise DataError(
                 f"The rows of {label} are {steps.mean():g} s apart, but dt is {self.seconds:g} s. Correct dt, or "
-                "resample the frame; if its index is not time in seconds, drop it with reset_index(drop=True)."
+                "use prepare(log, dt=...); if its index is not time in seconds, drop it with reset_index(drop=True)."
             )

@@ -1,4 +1,4 @@
-"""Several models scored on one record."""
+"""Several models scored on the same records."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import pandas as pd
 
 from ..subnets import CalandriaError, DataError
 from ..subnets.errors import whole
-from .model import Model
+from .logs.signals import with_signals
+from .model import Model, squared_errors
+from .records import Logs, frames
 
 BASELINE = "hold last value"
 
@@ -22,6 +24,7 @@ class Comparison:
     steps: int | None
     """How far ahead the predictions look. None is a free run."""
     predictions: Mapping[str, pd.DataFrame]
+    """Each model's, with the records one after another."""
 
     @property
     def scaled_mse(self) -> pd.DataFrame:
@@ -40,11 +43,11 @@ class Comparison:
 
 def compare(
     models: Mapping[str, Model],
-    log: pd.DataFrame,
+    log: Logs,
     *,
     steps: int | None = None,
     warmup: int | None = None,
-    truth: pd.DataFrame | None = None,
+    truth: Logs | None = None,
 ) -> Comparison:
     """Score `models` on the outputs that they share, over the same rows of `log`: a free run, or `steps` ahead.
 
@@ -56,29 +59,33 @@ def compare(
     first = next(iter(models.values()))
     memory = max(model.system.graph.memory for model in models.values())
     warmup = memory if warmup is None else whole(warmup, "warmup", 0)
-    if steps is None:
-        predictions = {name: model.simulate(log, warmup=warmup) for name, model in models.items()}
-    else:
-        predictions = {name: model.predict(log, steps=steps) for name, model in models.items()}
-    if truth is not None and not truth.index.equals(log.index):
+    logs = list(frames(log).values())
+    truths = logs if truth is None else list(frames(truth, "the truth").values())
+    if len(truths) != len(logs) or not all(a.index.equals(b.index) for a, b in zip(logs, truths, strict=True)):
         raise DataError("truth must have the same index as the log.")
-    targets = (log if truth is None else truth).iloc[warmup if steps is None else max(warmup - 1, 0) + steps :]
-    shared = [name for name in first.outputs if all(name in model.outputs for model in models.values())]
-    targets = targets.reindex(columns=shared).astype(float).dropna(axis=1, how="all")
-    if targets.empty:
+    signals = [name for name in first.outputs if all(name in model.outputs for model in models.values())]
+    runs = {
+        name: [model.simulate(one, warmup=warmup) if steps is None else model.predict(one, steps=steps) for one in logs]
+        for name, model in models.items()
+    }
+
+    def outputs(frame: pd.DataFrame) -> pd.DataFrame:
+        named = with_signals(frame, first.plant.signals, first.plant.clock, signals, optional=signals)
+        return named.reindex(columns=signals).astype(float)
+
+    def held(frame: pd.DataFrame) -> pd.DataFrame:
+        """With nothing read yet, the last value is the training mean."""
+        seen = outputs(frame)
+        seen.iloc[warmup if steps is None else len(seen) :] = np.nan
+        return seen.ffill().shift(steps or 0).fillna({name: first.system.scales[name].centre for name in signals})
+
+    scored = slice(warmup if steps is None else max(warmup - 1, 0) + steps, None)
+    targets, rmse = np.concatenate([outputs(frame).to_numpy()[scored] for frame in truths]), {}
+    for name, parts in {**runs, BASELINE: list(map(held, logs))}.items():
+        squares, counts = squared_errors(np.concatenate([part[signals].to_numpy()[scored] for part in parts]), targets)
+        rmse[name] = np.sqrt(squares / np.where(counts, counts, np.nan))
+    table = pd.DataFrame(rmse, signals).dropna()
+    if table.empty:
         raise DataError("After the warm-up, the log has no reading of any output that all the models predict.")
-    signals, system = list(targets), first.system
-
-    # With nothing read yet, the last value is the training mean.
-    seen = log.reindex(columns=signals).astype(float)
-    seen.iloc[warmup if steps is None else len(seen) :] = np.nan
-    held = seen.ffill().shift(steps or 0).fillna({name: system.scales[name].centre for name in signals})
-
-    def rmse(prediction: pd.DataFrame) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = (prediction[signals].to_numpy()[-len(targets) :] - targets.to_numpy()) ** 2
-            squares = np.nan_to_num(squares, nan=np.inf, posinf=np.inf)
-            return np.sqrt(squares.mean(0, where=targets.notna().to_numpy()))
-
-    table = pd.DataFrame({name: rmse(frame) for name, frame in {**predictions, BASELINE: held}.items()}, signals)
-    return Comparison(table, pd.Series(system.spreads(signals), signals), steps, predictions)
+    spread = pd.Series(first.system.spreads(table.index), table.index)
+    return Comparison(table, spread, steps, {name: pd.concat(parts) for name, parts in runs.items()})

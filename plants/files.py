@@ -1,8 +1,64 @@
-"""Writing files so that an interruption leaves the old ones whole."""
+"""Text in and out, and writing files so that an interruption leaves the old ones whole."""
 
+import json
+import math
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from ..subnets.errors import DataError
+
+# Left free, the detector takes a Western European file for Urdu, and °C for a Chinese character.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+
+
+def decoded(path: Path, encoding: str | None = None) -> str:
+    allowed = [encoding] if encoding else _ENCODINGS
+    if (match := charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=allowed, threshold=1).best()) is None:
+        raise DataError(f"It is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, or set encoding=.")
+    return str(match)
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if callable(value):
+        return {"function": name_of(value)}
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_json(value: Any) -> str:
+    """Strict JSON, in which NaN and infinity are null, and a function is its name."""
+    return json.dumps(_plain(value), indent=1, default=str)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """As `read_log` reads it, with units in the names. Text that a spreadsheet would run gets an apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+    units = frame.attrs.get("units", {})
+    frame = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(inert))
+    frame = frame.rename(columns=lambda name: inert(f"{name} ({units[name]})" if units.get(name) else name))
+    if isinstance(frame.index, pd.TimedeltaIndex):
+        frame = frame.set_axis(frame.index.total_seconds().rename("time (s)"))
+    return frame.rename(index=inert if frame.index.dtype == "str" else None, columns=str).to_csv(
+        index_label=frame.index.name or "row", lineterminator="\n"
+    )
 
 
 def write(path: str | os.PathLike[str], content: str | bytes) -> Path:

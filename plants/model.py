@@ -1,5 +1,7 @@
 """A plant with its parameters: simulation, prediction, and swapping blocks."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,6 +24,13 @@ from .plant import Name, Plant, outputs_of
 from .records import Logs, frames, record
 
 
+def squared_errors(predicted: Floats, measured: Floats) -> Floats:
+    """``[2, signals]``: their sums and their counts. A run that has blown up scores infinity, and not "missing"."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares, known = (predicted - measured) ** 2, np.isfinite(measured)
+        return np.array([np.where(np.isnan(squares), np.inf, squares).sum(0, where=known), known.sum(0)])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `Plant.fit` returns."""
@@ -34,6 +43,8 @@ class Model:
     """Each measured output's one-step RMSE on the training data."""
     units: Mapping[str, str] = field(default_factory=dict)
     """From ``log.attrs["units"]``."""
+    data_hash: str = ""
+    """SHA-256 of the values on which it was last fitted."""
 
     @property
     def system(self) -> System:
@@ -81,10 +92,10 @@ class Model:
         if not (self.unfitted or refit):
             raise CalandriaError("Every block is fitted already. Swap one first, or pass refit=True to start again.")
         logs, plant = frames(log), self.plant
-        columns = {name for frame in logs.values() for name in frame}
+        columns = {name for frame in logs.values() for name in frame} | set(plant.signals)
         graph = Graph({outputs_of(key): block for key, block in plant.blocks.items()}, columns)
         records, stopping = (
-            [record(frame, graph, plant.clock, label) for label, frame in group.items()]
+            [record(frame, graph, plant.clock, plant.signals, label) for label, frame in group.items()]
             for group in (logs, {} if stop is None else frames(stop, "the stopping log"))
         )
         kept = frozenset() if refit else self._fitted
@@ -92,8 +103,17 @@ class Model:
         system = replace(earlier, graph=graph, substeps=plant.substeps or 2, adapts=plant.substeps is None)
         system, steps, noise = train(system, kept, records, stopping, Training(**options), columns)
         units = {name: unit for frame in logs.values() for name, unit in frame.attrs.get("units", {}).items()}
+        units = {name: units[tag] for name, tag in plant.signals.items() if tag in units} | units
+        known = {name: unit for name, unit in {**self.units, **units}.items() if name in system.scales}
+        digest = hashlib.sha256(b"".join(series.tobytes() for one in records for series in one.values())).hexdigest()
         fitted = frozenset(map(outputs_of, plant.blocks))
-        return Model(plant, system, fitted, steps, Frozen(noise), Frozen({**self.units, **units}))
+        return Model(plant, system, fitted, steps, Frozen(noise), Frozen(known), digest)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `load` reads."""
+        from .storage import save  # the file format knows the model
+
+        save(self, path)
 
     def steady_state(self, inputs: Mapping[str, float]) -> pd.Series:
         """Where the model comes to rest under constant `inputs`."""
@@ -129,26 +149,23 @@ class Model:
                     rows[origin + n : origin + n + len(ahead)] = ahead
         return self._like(log, rows)
 
-    def horizons(
-        self, log: pd.DataFrame, *, up_to: int = 100, initial: Mapping[str, float] | None = None
-    ) -> pd.DataFrame:
-        """The RMSE of n-step prediction: a row for each n, a column for each measured output.
+    def horizons(self, log: Logs, *, up_to: int = 100, initial: Mapping[str, float] | None = None) -> pd.DataFrame:
+        """The RMSE of n-step prediction: a row for each n, and a column for each measured output.
 
         Predictions start from every row that has a full history behind it.
         """
-        tape, graph = self._tape(log, 1, initial), self.system.graph
-        readings, first = tape.readings[tape.lead :], max(graph.memory - 1, 0)
-        if whole(up_to, "up_to", 1) >= len(log) - first:
-            raise CalandriaError(f"A log of {len(log)} rows allows up_to={len(log) - first - 1} at most, not {up_to}.")
+        logs, graph = frames(log).values(), self.system.graph
+        first, longest = max(graph.memory - 1, 0), max(map(len, logs))
+        if whole(up_to, "up_to", 1) >= longest - first:
+            raise CalandriaError(f"A log of {longest} rows allows up_to={longest - first - 1} at most, not {up_to}.")
         squares, counts = np.zeros((2, up_to, len(graph.row)))
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        for tape in (self._tape(frame, 1, initial) for frame in logs):
             for n, origin, ahead in tape.ahead(self.system, up_to):
                 skip = max(first - origin, 0)
-                measured = readings[origin + n : origin + n + len(ahead)][skip:]
-                # A run that has blown up scores infinity; it must not pass for a missing reading.
-                errors = np.nan_to_num((ahead[skip:] - measured) ** 2, nan=np.inf, posinf=np.inf)
-                squares[n - 1] += errors.sum(0, where=np.isfinite(measured))
-                counts[n - 1] += np.isfinite(measured).sum(0)
+                sums = squared_errors(ahead[skip:], tape.readings[tape.lead + origin + n :][skip : len(ahead)])
+                squares[n - 1] += sums[0]
+                counts[n - 1] += sums[1]
+        with np.errstate(invalid="ignore"):
             rmse = pd.DataFrame(np.sqrt(squares / counts), pd.RangeIndex(1, up_to + 1, name="steps"), list(graph.row))
         return rmse.loc[:, [name for name in self.outputs if counts[:, graph.row.index(name)].any()]]
 
@@ -158,7 +175,7 @@ class Model:
             for name, value in dict({} if initial is None else initial).items()
         }
         require_known(given, self.outputs, "an output of the model")
-        series = record(log, self.system.graph, self.plant.clock)
+        series = record(log, self.system.graph, self.plant.clock, self.plant.signals)
         return Tape.of(self.system, series, first_row(self.system, series, rows, given, at_rest=True))
 
     def _like(self, log: pd.DataFrame, rows: Floats) -> pd.DataFrame:

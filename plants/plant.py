@@ -46,6 +46,8 @@ class Plant:
     """What the rates of physics blocks are per. By default, the unit of `dt`."""
     substeps: int | None = None
     """Runge–Kutta steps in a sample. By default, enough for the fastest mode along the data."""
+    signals: Mapping[str, str] = field(default_factory=dict)
+    """Short names for tags, and expressions on tags. They are applied to any frame that lacks them."""
     clock: Clock = field(init=False, compare=False)
     graph: Graph = field(init=False, compare=False)
 
@@ -63,6 +65,7 @@ class Plant:
         object.__setattr__(self, "blocks", Frozen({key: graph.blocks[outputs_of(key)] for key in self.blocks}))
         object.__setattr__(self, "clock", Clock.of(self.dt, self.time_unit))
         object.__setattr__(self, "graph", graph)
+        object.__setattr__(self, "signals", Frozen(self.signals))
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Users' frames, checked and turned into records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from ..subnets.errors import DataError, suggestion
 from ..subnets.graph.tape import Record
 from ..subnets.graph.wiring import Graph
 from .clock import Clock
+from .logs.signals import with_signals
 
 Logs = pd.DataFrame | Sequence[pd.DataFrame]
 
@@ -50,18 +51,22 @@ def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
     if (missing := np.isnan(held)).any():
         raise DataError(
             f"The input {name!r} has no value for more than {MAX_INPUT_GAP} rows around row {missing.argmax()} of "
-            f"{label}. Fill the gap (ffill() suits a tag that is logged on change), or split the log there."
+            f"{label}. prepare(log, inputs=[...]) holds tags that are logged slowly or on change, and splits the log "
+            "at real gaps."
         )
     return held
 
 
-def record(frame: pd.DataFrame, graph: Graph, clock: Clock, label: str = "the log") -> Record:
+def record(
+    frame: pd.DataFrame, graph: Graph, clock: Clock, signals: Mapping[str, str], label: str = "the log"
+) -> Record:
     """The graph's inputs, and its outputs with NaN where they are not measured."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
     if not len(frame):
         raise DataError(f"There are no rows in {label}.")
     clock.check(frame.index, label)
+    frame = with_signals(frame, signals, clock, [*graph.inputs, *graph.outputs], optional=graph.outputs)
     inputs = {name: _input(frame, name, label) for name in graph.inputs}
     unmeasured = np.full(len(frame), np.nan)
     return inputs | {name: _column(frame, name, label) if name in frame else unmeasured for name in graph.outputs}

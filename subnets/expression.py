@@ -2,46 +2,55 @@
 
 import ast
 import functools
-import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from .arrays import Array
 from .errors import StructureError, suggestion
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
+_ALLOWED = "use only numbers, names, + - * / ^, comparisons, and, or, not, and functions"
 
 _Evaluate = Callable[[Mapping[str, Array]], Array]
 
-# Name: the function, and how many arguments it takes (None for two or more).
-FUNCTIONS: dict[str, tuple[Callable[..., Array], int | None]] = {
-    **{name: (getattr(jnp, name), 1) for name in ["abs", "cos", "exp", "log", "log10", "sin", "sqrt", "tan", "tanh"]},
-    "clip": (jnp.clip, 3),
-    "max": (lambda *values: functools.reduce(jnp.maximum, values), None),
-    "min": (lambda *values: functools.reduce(jnp.minimum, values), None),
-    "where": (jnp.where, 3),
+Functions = Mapping[str, tuple[Callable[..., Array], int | None]]
+"""By name: the function, and how many arguments it takes (None for two or more)."""
+
+
+def _functions(xp: Any) -> Functions:
+    return {
+        **{
+            name: (getattr(xp, name), 1) for name in ["abs", "cos", "exp", "log", "log10", "sin", "sqrt", "tan", "tanh"]
+        },
+        "clip": (xp.clip, 3),
+        "max": (lambda *values: functools.reduce(xp.maximum, values), None),
+        "min": (lambda *values: functools.reduce(xp.minimum, values), None),
+        "where": (xp.where, 3),
+    }
+
+
+_ARITHMETIC = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+}
+_LOGIC = {
+    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal", ast.Eq: "equal"},
+    **{ast.NotEq: "not_equal", ast.And: "logical_and", ast.Or: "logical_or", ast.Not: "logical_not"},
 }
 
-_OPERATORS: dict[type, Callable[..., Array]] = {
-    ast.Add: jnp.add,
-    ast.Sub: jnp.subtract,
-    ast.Mult: jnp.multiply,
-    ast.Div: jnp.divide,
-    ast.Pow: jnp.power,
-    ast.USub: jnp.negative,
-    ast.UAdd: operator.pos,
-    ast.Lt: lambda a, b: jnp.where(a < b, 1.0, 0.0),
-    ast.LtE: lambda a, b: jnp.where(a <= b, 1.0, 0.0),
-    ast.Gt: lambda a, b: jnp.where(a > b, 1.0, 0.0),
-    ast.GtE: lambda a, b: jnp.where(a >= b, 1.0, 0.0),
-}
-
-# A name between backticks, or a bare one. The look-behind leaves the exponent of 1e-3 alone.
-_NAME = re.compile(r"`([^`]+)`|(?<![\w.])([^\W\d]\w*)(?!\w|\s*\()")
+# A name between backticks, a word in quotation marks, or a bare name. The look-behind leaves 1e-3 alone.
+_NAME = re.compile(r"""`([^`]+)`|"([^"]*)"|'([^']*)'|(?<![\w.])((?i:and|or|not)\b|[^\W\d]\w*(?!\w|\s*\())""")
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,8 @@ class Expression:
     """Arithmetic on named values, such as ``"k * (T1 - `TI-102.PV`)^2"``."""
 
     text: str
+    on_logs: Functions | None = field(default=None, compare=False, repr=False)
+    """Further functions, for an expression that NumPy evaluates on whole columns. It may also quote states."""
     names: tuple[str, ...] = field(init=False, compare=False)
     _evaluate: _Evaluate = field(init=False, compare=False, repr=False)
 
@@ -59,15 +70,19 @@ class Expression:
 
         # Aliases let any tag, and words that Python reserves such as `lambda`, be names.
         def alias(match: re.Match[str]) -> str:
-            if match[2] in ("and", "or", "not", "if", "else"):
-                return match[2]
-            return aliases.setdefault(match[1] or match[2], f"_{len(aliases)}")
+            if match[4] and match[4].lower() in ("and", "or", "not"):
+                return match[4].lower()
+            if not (match[1] or match[4]) and self.on_logs is None:
+                raise self._refusal("it cannot hold text. Put unusual tags between backticks")
+            return aliases.setdefault(match[1] or match[4] or f'"{match[2] or match[3] or ""}"', f"_{len(aliases)}")
 
         source = " ".join(_NAME.sub(alias, self.text).replace("^", "**").split())
         try:
             tree = ast.parse(source, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise self._refusal("it is not valid arithmetic. Put unusual tags between backticks") from None
+            raise self._refusal(
+                "it is not valid arithmetic. Put unusual tags between backticks, and compare with =="
+            ) from None
         object.__setattr__(self, "names", tuple(aliases))
         object.__setattr__(self, "_evaluate", self._build(tree, {v: k for k, v in aliases.items()}, 0))
 
@@ -84,6 +99,16 @@ class Expression:
         if depth > MAX_DEPTH:
             raise self._refusal(f"it nests more than {MAX_DEPTH} deep. Split it into several blocks")
 
+        xp = jnp if self.on_logs is None else np
+        functions = {**_functions(xp), **(self.on_logs or {})}
+
+        def operation(op: ast.AST) -> Callable[..., Array]:
+            if type(op) in _ARITHMETIC:
+                return getattr(xp, _ARITHMETIC[type(op)])
+            if type(op) not in _LOGIC:
+                raise self._refusal(_ALLOWED)
+            return lambda *values: xp.where(getattr(xp, _LOGIC[type(op)])(*values), 1.0, 0.0)
+
         def applied(function: Callable[..., Array], *arguments: ast.expr) -> _Evaluate:
             parts = [self._build(argument, names, depth + 1) for argument in arguments]
             return lambda values: function(*[part(values) for part in parts])
@@ -94,18 +119,22 @@ class Expression:
             case ast.Name(id=name) if name in names:
                 return lambda values: values[names[name]]
             case ast.BinOp(left, ast.Pow(), ast.Constant(value=int() as power)) if power < 100:
-                return applied(lambda base: jnp.asarray(base) ** power, left)  # smooth at and below zero
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
-                return applied(_OPERATORS[type(op)], left, right)
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return applied(_OPERATORS[type(op)], operand)
+                return applied(lambda base: xp.asarray(base) ** power, left)  # smooth at and below zero
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return applied(operation(op), left, right)
+            case ast.Compare(left, [op, *more], [middle, *rest]):
+                return applied(operation(ast.And()), ast.Compare(left, [op], [middle]), ast.Compare(middle, more, rest))
+            case ast.BoolOp(op, operands):
+                return applied(lambda *values: functools.reduce(operation(op), values), *operands)
+            case ast.UnaryOp(op, operand):
+                return applied(operation(op), operand)
             case ast.Call(ast.Name(id=name), arguments, []):
                 name = names.get(name, name)
-                if name not in FUNCTIONS:
-                    raise self._refusal(f"{name!r} is not a function. {suggestion(name, FUNCTIONS)[:-1]}")
-                function, count = FUNCTIONS[name]
+                if name not in functions:
+                    raise self._refusal(f"{name!r} is not a function. {suggestion(name, functions)[:-1]}")
+                function, count = functions[name]
                 if len(arguments) != (count or max(len(arguments), 2)):
                     raise self._refusal(f"{name} takes {count or 'two or more'} argument(s)")
                 return applied(function, *arguments)
             case _:
-                raise self._refusal("use only numbers, names, + - * / ^, one comparison and functions")
+                raise self._refusal(_ALLOWED)

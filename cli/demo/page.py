@@ -1,20 +1,20 @@
 """The demo's report and its results.json."""
 
-import json
 from pathlib import Path
 
 import pandas as pd
 
-from ...mpc import Loop
 from ...plants import Model
 from ...plants.comparison import BASELINE
-from ...plants.files import write
+from ...plants.files import as_json, write
 from ...plants.plant import outputs_of
 from ..report import figures
 from ..report.graph import graph
-from ..report.page import Part, Plot, Table, number, render
+from ..report.loop import performance
+from ..report.page import Part, Plot, Table, render
+from ..report.text import in_units, number, table_text
 from . import study as names
-from .scenario import HORIZON, PI_TUNING, cost
+from .scenario import HORIZON, PI_TUNING
 from .study import CALIBRATED, DESIGNED, JOINT_LINEAR, LEAST_SQUARES, NETS, SAME_ROW, Study
 
 # Vapour runs along the top, and the product along the bottom.
@@ -57,34 +57,14 @@ def _accuracy(study: Study) -> pd.DataFrame:
     return pd.DataFrame(columns, index=score.index)
 
 
-def _performance(loop: Loop, units: figures.Units) -> dict[str, float]:
-    table, milliseconds = loop.summary, 1000 * loop.steps["seconds"].to_numpy()
-    return {
-        "cost": cost(loop),
-        **{f"RMSE of {name} ({units[name]})": table.loc[name, "rmse"] for name in loop.cv},
-        **{f"total movement of {name} ({units[name]})": table.loc[name, "movement"] for name in loop.mv},
-        "samples outside a limit": int(table["samples_outside"].to_numpy().sum()),
-        "steps not converged": sum(status != "ok" for status in loop.steps["status"]),
-        "mean step time (ms)": milliseconds.mean(),
-        "longest step time (ms)": milliseconds.max(),
-    }
-
-
 def _control(study: Study) -> pd.DataFrame:
-    units = study.models[NETS].units
-    return pd.DataFrame(
-        {name: pd.Series(_performance(loop, units), dtype=object) for name, loop in study.loops.items()}
-    )
+    return performance(study.loops, study.models[NETS].units)
 
 
 def summary(study: Study) -> str:
     """For the terminal."""
     tables = {"Free run on validation (simulated)": _accuracy(study), "Closed loop": _control(study)}
-    return "\n\n".join(f"{title}\n{table.map(number).to_string()}" for title, table in tables.items())
-
-
-def _in_units(table: pd.DataFrame, study: Study) -> pd.DataFrame:
-    return table.rename(index=lambda name: f"{name} ({study.models[NETS].units[name]})")
+    return "\n\n".join(f"{title}\n{table_text(table)}" for title, table in tables.items())
 
 
 def _models(study: Study) -> dict[str, list[Part]]:
@@ -97,7 +77,7 @@ def _models(study: Study) -> dict[str, list[Part]]:
             "The steam valve v, the feed pump N0 and the effect pumps N1 to N3 all move at once between random levels. "
             "Three trials are logged every 10 s: 120 minutes to train on, 90 to stop training, and 53 for validation. "
             "T is a temperature (s: steam chest, ph: preheater), L a level and Q a flow.",
-            Plot(figures.series(train, nets.inputs, units), "The training trial, with its sensor noise."),
+            Plot(figures.series([train], nets.inputs, units), "The training trial, with its sensor noise."),
         ],
         "Graph": [
             "Each of the 13 measured states has one small, locally connected recurrent net. It reads its own past and "
@@ -114,12 +94,12 @@ def _models(study: Study) -> dict[str, list[Part]]:
                 figures.errors(study.accuracy.scaled_mse.drop(columns=BASELINE)),
                 "Free-run error on validation. Lower is better.",
             ),
-            Table(_in_units(study.accuracy.rmse, study), "Free-run RMSE against the noise-free signals.", "row"),
+            Table(in_units(study.accuracy.rmse, units), "Free-run RMSE against the noise-free signals.", "row"),
             Table(parameters, "The analytical model's parameters, in SI units: from the design sheet, and calibrated."),
         ],
         "Free runs": [
             Plot(
-                figures.free_runs(validation, shown, nets.outputs, units, order),
+                figures.predictions([validation], shown, nets.outputs, units, order),
                 "The validation trial, predicted from its inputs alone.",
             ),
         ],
@@ -134,8 +114,10 @@ def _models(study: Study) -> dict[str, list[Part]]:
 
 def _swaps(study: Study) -> list[Part]:
     fitted, runs = study.swapped[names.L2_SWAP].parameters, study.swaps.predictions
-    table = pd.concat([_in_units(study.swaps.rmse, study), study.swaps.score.to_frame("scaled MSE").T])
-    plot = figures.free_runs(study.trials["validation"].log, runs, ["T2", "L2"], study.models[NETS].units)
+    table = pd.concat(
+        [in_units(study.swaps.rmse, study.models[NETS].units), study.swaps.score.to_frame("scaled MSE").T]
+    )
+    plot = figures.predictions([study.trials["validation"].log], runs, ["T2", "L2"], study.models[NETS].units)
     return [
         "One subnet is replaced and fitted, and the other twelve stay as they are. T2 becomes a least-squares ARX "
         f"block. L2 becomes the balance dL2/dt = {names.LEVEL_BALANCE}, for which training inside the graph finds k = "
@@ -165,7 +147,7 @@ def _closed_loop(study: Study) -> list[Part]:
 
 
 def write_results(study: Study, folder: Path) -> Path:
-    score, costs = study.accuracy.score, {name: cost(loop) for name, loop in study.loops.items()}
+    score, costs = study.accuracy.score, {name: loop.cost for name, loop in study.loops.items()}
     lead = [
         f"All data here is simulated: a three-effect falling-film evaporator on {study.product}, with seed "
         f"{study.seed}. Given only the inputs of a new trial, the nets have {score[NETS] / score[LEAST_SQUARES]:.2f} "
@@ -196,5 +178,5 @@ def write_results(study: Study, folder: Path) -> Path:
         },
         "closed_loop": _control(study).to_dict(),
     }
-    write(folder / "results.json", json.dumps(results, indent=1))
+    write(folder / "results.json", as_json(results))
     return write(folder / "report.html", page)

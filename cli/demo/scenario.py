@@ -60,7 +60,3 @@ class Scenario(NamedTuple):
             disturbances={"N0": {240: feed + 2}, "Tf": {300: 30.0}},
             seed=seed,
         )
-
-
-def cost(loop: Loop) -> float:
-    return float((loop.residuals**2).to_numpy().sum())

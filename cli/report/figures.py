@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...mpc import Loop
+from .axis import TimeAxis
+from .text import labelled
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Dashes back them up.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -25,17 +27,8 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _label(signal: str, units: Units) -> str:
-    return plain(f"{signal} ({units[signal]})" if units.get(signal) else signal)
-
-
-def _time(index: pd.Index) -> tuple[np.ndarray, str]:
-    if not isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return np.asarray(index), "time (s)" if pd.api.types.is_float_dtype(index) else "row"
-    seconds = np.asarray((index - index[0]) / pd.Timedelta(seconds=1))
-    scales = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
-    unit, size = next((unit, size) for unit, size in scales if seconds[-1] >= 5 * size or size == 1)
-    return seconds / size, f"time ({unit})"
+def short(text: str, most: int = 24) -> str:
+    return plain(text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}")
 
 
 class Panels:
@@ -46,14 +39,16 @@ class Panels:
     ) -> None:
         columns = min(columns, len(signals))
         rows = -(-len(signals) // columns)
-        height = (1.75 if rows > 1 else 2.6) * rows + 0.9
+        height = (1.85 if rows > 1 else 2.6) * rows + 0.9
         # Fixed margins: an automatic layout would take longer than drawing.
         self.figure = Figure(figsize=(WIDTH, height))
-        margins = {"left": 0.07, "right": 0.985, "top": 1 - 0.45 / height, "bottom": 0.5 / height}
-        grid = self.figure.add_gridspec(rows, columns, wspace=0.095 * columns, hspace=0.25, **margins)
+        margins = {"left": 0.06, "right": 0.985, "top": 1 - 0.65 / height, "bottom": 0.5 / height}
+        grid = self.figure.add_gridspec(rows, columns, wspace=0.065 * columns, hspace=0.42, **margins)
         self.axes: dict[str, Axes] = {signal: self.figure.add_subplot(grid[i]) for i, signal in enumerate(signals)}
         for i, (signal, axes) in enumerate(self.axes.items()):
-            axes.set(ylabel=_label(signal, units), xlabel=x if i + columns >= len(signals) else "", xmargin=0)
+            axes.set(xlabel=x if i + columns >= len(signals) else "", xmargin=0)
+            # Above the plot, where a long tag has room.
+            axes.set_title(short(labelled(signal, units), 130 // columns), loc="left", fontsize=10, y=1, pad=3)
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(labelsize=8)
             axes.grid(color="#eeeeee")
@@ -67,33 +62,64 @@ class Panels:
             style = {"color": COLOURS[i], "linestyle": _DASHES[i], **style}
         [self._legend[name]] = self.axes[signal].plot(x, np.asarray(y), **{"linewidth": 1.1, **style})
 
+    def over_time(self, signal: str, name: str, axis: TimeAxis, values: Any, **style: Any) -> None:
+        self.line(signal, name, *axis.points(values), **style)
+        axis.format(self.axes[signal])
+
     def done(self) -> Figure:
         if len(self._legend) > 1:
-            names = [plain(name) for name in self._legend]
+            names = [short(name, 40) for name in self._legend]
             self.figure.legend(self._legend.values(), names, loc="upper center", ncols=6, frameon=False, fontsize=9)
         return self.figure
 
 
-def series(log: pd.DataFrame, inputs: Sequence[str], units: Units) -> Figure:
-    time, label = _time(log.index)
-    panels = Panels(list(log), units, label)
+def _look(values: Any) -> dict[str, Any]:
+    """A line would hide readings that have no neighbour."""
+    return {"linestyle": "", "marker": ".", "markersize": 4} if values.isna().mean() > 0.3 else {"linewidth": 0.7}
+
+
+def series(logs: Sequence[pd.DataFrame], inputs: Sequence[str], units: Units, held_out: int = 0) -> Figure:
+    """The last `held_out` records are shaded."""
+    axis, log = TimeAxis(logs), pd.concat(logs)
+    panels = Panels(list(log), units, axis.label)
     for signal in log:
         if signal in inputs:
-            panels.line(signal, "input", time, log[signal], color=COLOURS[1], drawstyle="steps-post")
+            panels.over_time(signal, "input", axis, log[signal], color=COLOURS[1], drawstyle="steps-post")
         else:
-            panels.line(signal, "measured output", time, log[signal], color=COLOURS[0], linewidth=0.7)
+            panels.over_time(signal, "measured output", axis, log[signal], color=COLOURS[0], **_look(log[signal]))
+        for span in axis.spans[len(logs) - held_out :]:
+            panels.axes[signal].axvspan(*span, color="#ececec", zorder=0)
     return panels.done()
 
 
-def free_runs(
-    log: pd.DataFrame, runs: Mapping[str, pd.DataFrame], signals: Sequence[str], units: Units, order: Sequence[str] = ()
+def predictions(
+    logs: Sequence[pd.DataFrame],
+    runs: Mapping[str, pd.DataFrame],
+    signals: Sequence[str],
+    units: Units,
+    order: Sequence[str] = (),
 ) -> Figure:
-    time, label = _time(log.index)
-    panels = Panels(signals, units, label, order, columns=2)
+    axis, log = TimeAxis(logs), pd.concat(logs).reindex(columns=signals)
+    panels = Panels(signals, units, axis.label, order, columns=2)
     for signal in signals:
-        panels.line(signal, "measured", time, log[signal], color=GREY, linestyle="", marker=".", markersize=2.5)
+        dots = {"linestyle": "", "marker": ".", "markersize": 2.5} if len(log) < 600 else _look(log[signal])
+        panels.over_time(signal, "measured", axis, log[signal], color=GREY, **dots)
         for name, run in runs.items():
-            panels.line(signal, name, time, run[signal])
+            if signal in run:
+                panels.over_time(signal, name, axis, run[signal])
+    return panels.done()
+
+
+def correlations(table: pd.DataFrame, band: pd.Series) -> Figure:
+    """For each output, its residual's correlation with its own past and with the input that it follows most."""
+    panels = Panels(list(band.index), {}, "lag (samples)")
+    for signal, axes in panels.axes.items():
+        own = table.loc[:, signal]
+        panels.line(signal, "with its own past", own.index[1:], own[signal].iloc[1:])
+        if len(inputs := own.drop(columns=signal).abs().max().dropna()):
+            panels.line(signal, "with the input that it follows most", own.index, own[inputs.idxmax()])
+        axes.axhspan(-band[signal], band[signal], color="#e4e4e4", zorder=0)
+        axes.set(ylim=(-1, 1))
     return panels.done()
 
 
@@ -102,8 +128,9 @@ def horizons(tables: Mapping[str, pd.DataFrame], units: Units, order: Sequence[s
     panels = Panels(signals, units, "steps ahead", order)
     for signal, axes in panels.axes.items():
         for name, table in tables.items():
-            panels.line(signal, name, table.index, table[signal], linewidth=1.5)
-        axes.set(ylabel=f"RMSE of {axes.get_ylabel()}", ylim=(0, 1.05 * axes.get_ylim()[1]))
+            if signal in table:
+                panels.line(signal, name, table.index, table[signal], linewidth=1.5)
+        axes.set(ylabel="RMSE", ylim=(0, 1.05 * axes.get_ylim()[1]))
     return panels.done()
 
 
@@ -125,21 +152,18 @@ def errors(scaled_mse: pd.DataFrame) -> Figure:
 
 def closed_loops(loops: Mapping[str, Loop], units: Units) -> Figure:
     first = next(iter(loops.values()))
-    time, label = _time(first.signals.index)
-    variables = {**first.cv, **first.mv}
-    panels = Panels(list(variables), units, label, columns=2)
+    axis, variables = TimeAxis([first.signals]), {**first.cv, **first.mv}
+    panels = Panels(list(variables), units, axis.label, columns=2)
     for signal, variable in variables.items():
         for name, loop in loops.items():
-            panels.line(
-                signal, name, time, loop.signals[signal], drawstyle="steps-post" if signal in first.mv else "default"
-            )
+            drawn = "steps-post" if signal in first.mv else "default"
+            panels.over_time(signal, name, axis, loop.signals[signal], drawstyle=drawn)
         if signal in first.cv:
-            panels.line(
-                signal, "setpoint", time, first.setpoints[signal], color="black", linewidth=0.7, drawstyle="steps-post"
-            )
+            target = {"color": "black", "linewidth": 0.7, "drawstyle": "steps-post"}
+            panels.over_time(signal, "setpoint", axis, first.setpoints[signal], **target)
         low, high = panels.axes[signal].get_ylim()
         for limit in variable.limits:
             # A limit that is far away would flatten the picture.
             if low - 0.25 * (high - low) < limit < high + 0.25 * (high - low):
-                panels.line(signal, "limit", time[[0, -1]], [limit] * 2, color=GREY, linestyle=":")
+                panels.line(signal, "limit", axis.spans[0], [limit] * 2, color=GREY, linestyle=":")
     return panels.done()

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,18 +11,10 @@ from typing import Literal
 
 import jinja2
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-
-def number(value: object) -> str:
-    """Three significant figures for a float, with no exponent in the usual range."""
-    if not isinstance(value, float | np.floating):
-        return str(value)
-    if np.isnan(value):
-        return ""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
+from .text import number
 
 
 @dataclass(frozen=True)
@@ -47,12 +40,14 @@ class Plot:
     @property
     def source(self) -> str:
         buffer = io.BytesIO()
-        with matplotlib.rc_context({"svg.hashsalt": "calandria"}):
+        # The browser draws the text, so it also has the letters that Matplotlib's font lacks.
+        with matplotlib.rc_context({"svg.hashsalt": "calandria", "svg.fonttype": "none"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
             self.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
         return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-Part = str | Table | Plot
+Part = str | list[str] | Table | Plot
 
 
 def render(title: str, lead: Sequence[Part], sections: Mapping[str, Sequence[Part]]) -> str:

@@ -16,7 +16,7 @@ class Ipopt:
         self._soft = np.flatnonzero(np.isfinite(problem.low) | np.isfinite(problem.high)).tolist()
 
         def symbols(*sizes: int) -> list[casadi.SX]:
-            return [casadi.SX.sym(f"v{i}", size) for i, size in enumerate(sizes)]  # pyright: ignore
+            return [casadi.SX.sym(f"v{i}", size) for i, size in enumerate(sizes)]
 
         x, scaled, slack = unknown = symbols(problem.size, len(self._spreads), len(self._soft))
         known = symbols(len(graph.line), len(self._spreads), (problem.memory + rows) * len(graph.inputs), count, count)

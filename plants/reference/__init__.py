@@ -1,8 +1,13 @@
 """Simulated plants to try the library on."""
 
+from functools import partial
+
 from .analytical import analytical_evaporator
 from .evaporator import evaporator
 from .reference import Reference, Trial
 from .subnets import evaporator_graph
 
-__all__ = ["Reference", "Trial", "analytical_evaporator", "evaporator", "evaporator_graph"]
+REFERENCES = {"evaporator": evaporator, "evaporator-milk": partial(evaporator, "milk")}
+"""By the names that commands and project files use."""
+
+__all__ = ["REFERENCES", "Reference", "Trial", "analytical_evaporator", "evaporator", "evaporator_graph"]

@@ -1,0 +1,103 @@
+"""Commands that train: fit and swap."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import (
+    DEFAULT_PROJECT,
+    AsJson,
+    Force,
+    ProjectFile,
+    cache_compiled_code,
+    pairs,
+    require_ending,
+    require_free,
+    say,
+    show,
+)
+
+if TYPE_CHECKING:
+    from ...plants import Model
+    from ..project.data import Data
+
+
+def _finish(model: "Model", data: "Data", path: Path, as_json: bool, before: "Model | None" = None) -> None:
+    """Save the model first: it is what took the time."""
+    import pandas as pd
+
+    from ...plants import compare, validate
+    from ...plants.files import write
+    from ..report.model import model_report, verdict
+    from ..report.text import in_units
+
+    model.save(path)
+    result = validate(model, data.judged, training=data.train)
+    report = write(path.with_name(f"{path.stem}-report.html"), model_report(f"Model: {path.stem}", model, data, result))
+    scores = result.free_run if before is None else compare({"before": before, "after": model}, data.judged)
+    parameters = pd.Series(dict(model.parameters), name="fitted value", dtype=float).to_frame()
+    findings = verdict(result, bool(data.validation))
+    summary = {
+        "model": path,
+        "report": report,
+        "held_out": bool(data.validation),
+        "free_run_rmse": scores.rmse.to_dict(),
+        "scaled_mse": scores.score.to_dict(),
+        "parameters": model.parameters,
+        "notes": [*data.notes, *findings],
+    }
+    table = in_units(scores.rmse, model.units).rename_axis(columns="Free-run RMSE")
+    show([table, parameters, "\n".join(findings), f"Wrote {path} and {report}"], summary, as_json)
+
+
+def fit(project_file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+    """Train a project's plant, and write the model and its report beside the project file."""
+    from ..project.data import gather
+    from ..project.file import read_project
+
+    cache_compiled_code()
+    project = read_project(project_file)
+    data = gather(project)
+    say(data.notes)
+    model = replace(project.plant, dt=data.dt).fit(data.train, stop=data.stop or None, **project.fit)
+    _finish(model, data, project.beside(".cal"), as_json)
+
+
+def swap(
+    project_file: ProjectFile,
+    signal: Annotated[str, typer.Argument(help="The signal whose block to replace.")],
+    block: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KEY=VALUE...",
+            help="The new block, with the keys of a block in the project file: kind=ARX, "
+            'or equation="k * (u - y)" params.k=1. A net or ARX without reads keeps the old reads and lags.',
+        ),
+    ],
+    out: Annotated[Path | None, typer.Option(help="The new model file. By default, PROJECT-swapped.cal.")] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Replace one block of the fitted model, train it inside the graph, and save the result as another model."""
+    from ...plants.keywords import block_from, table_of
+    from ...subnets.errors import require_known
+    from ..project.data import gather
+    from ..project.file import read_project
+
+    cache_compiled_code()
+    project = read_project(project_file)
+    model, keys, out = project.model(), pairs(block), out or project.beside("-swapped.cal")
+    require_ending(out, "--out", ".cal")
+    require_free([out], force)
+    require_known([signal], model.plant.blocks, "the key of a block")
+    old = table_of(model.plant.blocks[signal])
+    if "reads" not in keys and "equation" not in keys and old.get("reads"):
+        keys = (
+            {"reads": list(old["reads"])} if "lags" in keys else {"reads": old["reads"], "feedback": old["feedback"]}
+        ) | keys
+    swapped = model.swap(signal, block_from(keys, "the new block"))
+    data = gather(project, [model.plant, swapped.plant])
+    say(data.notes)
+    _finish(swapped.fit(data.train, stop=data.stop or None, **project.fit), data, out, as_json, before=model)

@@ -1,0 +1,150 @@
+"""plant.toml. Its keys are the Python keywords, and are checked against their signatures."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from ...mpc import CV, MV, Controller, closed_loop
+from ...plants import Model, Plant, load, prepare, read_log
+from ...plants.files import decoded
+from ...plants.keywords import block_from, built, checked, keywords_of
+from ...subnets import CalandriaError
+from ...subnets.training.options import Training
+
+MAX_BYTES = 1 << 20
+READING = keywords_of(read_log, {"path"})
+PREPARING = keywords_of(prepare, {"logs", "inputs", "outputs", "signals"})
+_Files = Annotated[list[str | dict[str, Any]], pydantic.BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+_RUN = {
+    "files": _Files,
+    "use": Literal["train", "stop", "validation"],
+    "constants": dict[str, float],
+    "initial": dict[str, float | Literal["first"]],
+    "exclude": PREPARING["exclude"],
+}
+_DATA = {"files": _Files, "runs": list[dict[str, Any]], "validation": Annotated[float, pydantic.Field(ge=0, le=0.9)]}
+_Schedules = dict[str, float | list[float] | dict[int, float]]
+_SCENARIO = keywords_of(closed_loop, {"controller"}) | {
+    "plant": str,
+    "setpoints": _Schedules,
+    "disturbances": _Schedules,
+}
+_TABLES = dict.fromkeys(("data", "blocks", "fit", "controller", "mv", "cv", "scenario"), dict[str, Any]) | {
+    "signals": dict[str, str]
+}
+
+
+@dataclass(frozen=True)
+class Project:
+    path: Path
+    runs: list[dict[str, Any]]
+    reading: dict[str, Any]
+    preparing: dict[str, Any]
+    validation: float
+    plant: Plant
+    fit: dict[str, Any]
+    controller: dict[str, Any]
+    scenario: dict[str, Any]
+
+    def beside(self, ending: str) -> Path:
+        """An output file: plant.toml gives plant.cal, plant-report.html and so on."""
+        return self.path.with_name(self.path.stem + ending)
+
+    def model(self) -> Model:
+        """The fitted model, provided that it is still the one that the project describes."""
+        path = self.beside(".cal")
+        if not path.exists():
+            raise CalandriaError(f"There is no {path} yet. Run: calandria fit {self.path}")
+        model = load(path)
+        same_clock = "dt" not in self.preparing or model.plant.clock == self.plant.clock
+        if (model.plant.blocks, model.plant.signals) != (self.plant.blocks, self.plant.signals) or not same_clock:
+            raise CalandriaError(
+                f"The blocks, signals or dt have changed since {path} was fitted. Run: calandria fit {self.path}"
+            )
+        return model
+
+
+def read_project(path: Path) -> Project:
+    if not path.is_file():
+        raise CalandriaError(f"There is no project file {path}. `calandria init` writes one from a log.")
+    if path.stat().st_size > MAX_BYTES:
+        raise CalandriaError(f"{path} is larger than a project file may be, {MAX_BYTES >> 20} MiB. Is it the log?")
+    try:
+        return _project(path, checked(tomllib.loads(decoded(path)), _TABLES, "the project file"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise CalandriaError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotation marks, numbers a decimal point, "
+            "true and false small letters, and paths / in place of \\."
+        ) from None
+    except CalandriaError as error:
+        raise CalandriaError(f"{path}: {error}") from None
+
+
+def _chosen(table: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key in keys}
+
+
+def _project(path: Path, tables: dict[str, Any]) -> Project:
+    data = checked(tables.get("data", {}), _DATA | READING | PREPARING, "[data]")
+    runs = [checked(run, _RUN, "[[data.runs]]") for run in data.get("runs", [])]
+    runs = [{"files": data["files"]}] * ("files" in data) + runs
+    if not runs or not all(run.get("files") for run in runs):
+        raise CalandriaError('Name the logs: files = ["log.csv"] under [data], or under each [[data.runs]].')
+    if not tables.get("blocks"):
+        raise CalandriaError("There are no blocks. Add a [blocks.NAME] table for each signal to predict.")
+    blocks = {}
+    for name, table in tables["blocks"].items():
+        where = f"[blocks.{name}]"
+        _require_quoted(table, where)
+        outputs = (
+            checked({"outputs": table.pop("outputs")}, {"outputs": tuple[str, ...]}, where)
+            if "outputs" in table
+            else {}
+        )
+        blocks[outputs.get("outputs", name)] = block_from(table, where)
+    fit = checked(tables.get("fit", {}), keywords_of(Training, {"executor"}) | {"substeps": int}, "[fit]")
+    plant = Plant(
+        blocks,
+        **_chosen(data, keywords_of(Plant)),
+        substeps=fit.pop("substeps", None),
+        signals=tables.get("signals", {}),
+    )
+    if fit.get("window") == 0:  # TOML cannot say None
+        fit["window"] = None
+    built(Training, fit, "[fit]")
+    controller = checked(tables.get("controller", {}), keywords_of(Controller, {"model", "mv", "cv"}), "[controller]")
+    for group, kind in (("mv", MV), ("cv", CV)):
+        controller[group] = {}
+        for name, table in tables.get(group, {}).items():
+            _require_quoted(table, f"[{group}.{name}]")
+            controller[group][name] = built(kind, table, f"[{group}.{name}]")
+    scenario = checked(tables.get("scenario", {}), _SCENARIO, "[scenario]")
+    return Project(
+        path,
+        runs,
+        _chosen(data, READING),
+        _chosen(data, PREPARING),
+        data.get("validation", 0.25),
+        plant,
+        fit,
+        controller,
+        scenario,
+    )
+
+
+def _require_quoted(table: Any, where: str) -> None:
+    """[blocks.FIC-101.PV] is a table PV inside a table FIC-101."""
+    if not isinstance(table, dict):
+        raise CalandriaError(f"{where} must be a table of keys and values, not {table!r}.")
+    inner = [
+        key
+        for key, value in table.items()
+        if isinstance(value, dict) and key.lower() not in ("reads", "params", "initial")
+    ]
+    if inner and len(inner) == len(table):
+        group, name = where[1:-1].split(".", 1)
+        raise CalandriaError(f'A tag with a dot needs quotation marks: [{group}."{name}.{inner[0]}"].')

@@ -1,0 +1,120 @@
+"""The report on a fitted model."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ...plants import Model, Validation, inspect_log
+from ...plants.clock import spelt
+from ...plants.comparison import BASELINE
+from ...plants.plant import outputs_of
+from ...plants.validation import LINEAR, MODEL
+from ...subnets.errors import listed
+from ..project.data import Data
+from . import figures
+from .graph import matrix
+from .page import Part, Plot, Table, render
+from .text import exact, in_units
+
+
+def verdict(result: Validation, is_held_out: bool) -> list[str]:
+    """The findings in words, losses included."""
+    score, scaled, rmse = result.free_run.score, result.free_run.scaled_mse, result.free_run.rmse
+    rows = (
+        "rows that the fit has not seen"
+        if is_held_out
+        else "the training rows (none were held out, so this flatters it)"
+    )
+    lines = [f"Running free over {rows}, the model's MSE is {score[MODEL]:.3g} of the training variance."]
+    lines[0] += "".join(
+        f" {words} gives {score[name]:.3g}."
+        for name, words in ((LINEAR, "Least-squares ARX"), (BASELINE, "Holding the last value"))
+        if name in score
+    )
+    for name, words in ((BASELINE, "holding the last value"), (LINEAR, "least-squares ARX")):
+        if name in rmse and len(worse := rmse.index[rmse[MODEL] > 1.1 * rmse[name]]):
+            lines.append(f"It is worse than {words} on {listed(worse, 8)}.")
+    if len(poor := scaled.index[scaled[MODEL] > 0.5]):
+        lines.append(
+            f"It explains less than half of {listed(poor, 8)}. Look for a missing input or a longer dead time."
+        )
+    return lines
+
+
+def _blocks(model: Model) -> pd.DataFrame:
+    rows = {}
+    for key, block in model.plant.blocks.items():
+        outputs = outputs_of(key)
+        rows[", ".join(outputs)] = {
+            "kind": type(block).__name__,
+            "parameters": block.count(*outputs),
+            "longest lag": max((lag for _, lag in block.taps(outputs)), default=0),
+        }
+    return pd.DataFrame(rows).T
+
+
+def _strongest(result: Validation) -> pd.DataFrame:
+    rows = {}
+    for name, band in result.band.items():
+        table = result.correlations.loc[:, name]
+        rows[name] = {"95 % band": band, "with its last value": table.loc[1, name]}
+        if len(inputs := table.drop(columns=name).unstack()):
+            source, lag = place = inputs.abs().idxmax()
+            rows[name] |= {"strongest input": source, "at lag": lag, "correlation": inputs[place]}
+    return pd.DataFrame(rows).T
+
+
+def model_report(title: str, model: Model, data: Data, result: Validation) -> str:
+    units, free_run, signals = model.units, result.free_run, list(result.free_run.rmse.index)
+    records: Sequence[pd.DataFrame] = [*data.train, *data.stop, *data.validation]
+    shown = [
+        record.reindex(columns=[*model.inputs, *(n for n in model.outputs if n in data.train[0])]) for record in records
+    ]
+    overview = inspect_log(pd.concat(shown, ignore_index=True))
+    sizes = [
+        f"{sum(map(len, group)):,} rows for {use}"
+        for use, group in (("training", data.train), ("stopping", data.stop), ("validation", data.validation))
+        if group
+    ]
+    parameters = pd.Series(dict(model.parameters), name="fitted value", dtype=float).to_frame()
+    sections: dict[str, list[Part]] = {
+        "Data": [
+            f"{len(records)} record(s), sampled every {spelt(model.plant.clock.seconds)}: {', '.join(sizes)}.",
+            [*data.notes, *overview.notes],
+            Plot(
+                figures.series(shown, model.inputs, units, len(data.validation)),
+                "The prepared data. Validation rows are shaded.",
+            ),
+            Table(exact(in_units(overview.signals.drop(columns="unit"), units)), "The signals, over all records."),
+        ],
+        "Graph": [
+            Plot(
+                matrix(model),
+                "Each row is a block. Filled cells are what it reads: inputs in orange, other blocks in blue, with "
+                "their lags.",
+            ),
+            Table(_blocks(model), "The blocks."),
+            *[Table(parameters, "The physics parameters.")] * bool(len(parameters)),
+        ],
+        "Free run": [
+            "After its first few rows, each record is predicted from its inputs alone.",
+            Plot(figures.predictions(data.judged, free_run.predictions, signals, units), "The free run."),
+            Table(in_units(free_run.rmse, units), "Free-run RMSE.", "row"),
+        ],
+        "Horizons": [
+            "The error of a prediction made some samples earlier. A controller can look as far ahead as the model "
+            "stays well below holding the last value.",
+            Plot(figures.horizons(result.horizons, units), "RMSE against horizon."),
+        ],
+        "Residuals": [
+            "A one-step error that follows an input points to an effect or a lag that the model lacks. One that "
+            "follows its own past is usual, because the model is trained on long runs and not on the noise. The band "
+            "holds for white residuals only, and slowly moving signals exceed it by chance.",
+            Plot(
+                figures.correlations(result.correlations, result.band),
+                "Correlations of the one-step residuals, with the 95 % band.",
+            ),
+            Table(_strongest(result), "The largest correlations."),
+        ],
+    }
+    return render(title, verdict(result, bool(data.validation)), sections)

@@ -1,0 +1,21 @@
+"""A controller tried against its own model, and against that model made wrong."""
+
+from typing import Any
+
+from .controller import Controller
+from .loop import Loop, closed_loop
+
+
+def mismatch(controller: Controller, **scenario: Any) -> dict[str, Loop]:
+    """Closed loops with a perfect model, with gains 30 % low and high, and with a tenth of the horizon as delay.
+
+    `scenario` takes the keywords of `closed_loop`.
+    """
+    late = max(controller.horizon // 10, 1)
+    cases = {
+        "own model": {},
+        "gains -30 %": {"gain": 0.7},
+        "gains +30 %": {"gain": 1.3},
+        f"dead time +{late}": {"dead_time": late},
+    }
+    return {name: closed_loop(controller, controller.model, **scenario | case) for name, case in cases.items()}

@@ -1,0 +1,1 @@
+"""Reading logs as they are exported, and preparing them for a fit."""

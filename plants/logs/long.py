@@ -1,0 +1,51 @@
+"""Long tables, with one row for each tag and time."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_ROLES = {
+    "tag": r"(tag|point|signal|variable|sensor|item|parameter|channel|metric)s?[ _]?(name|id)?|name|key",
+    "value": r"(tag[ _]?)?(value|val)|reading|result|wert",
+    "quality": r"quality|status",
+    "unit": r"(eng[ _]?)?units?|uom",
+}
+_BAD = r"(?i)bad|uncertain|questionable|invalid|fail|error"
+
+
+def is_long(body: pd.DataFrame, index: pd.Index) -> dict[str, str] | None:
+    """The columns by their roles, if it is a long table."""
+    roles = {
+        role: name
+        for role, names in _ROLES.items()
+        for name in body.columns[::-1]
+        if re.fullmatch(names, name, re.IGNORECASE)
+    }
+    if "tag" in roles and "value" in roles:
+        return roles
+    # Whatever the names: with a word and a value in each row, a clock that keeps repeating is not one tag of states.
+    if body.shape[1] == 2 and index.duplicated().mean() > 0.3:
+        tag, value = sorted(body, key=lambda name: body[name].nunique())
+        if body[tag].astype("str").str.contains("[A-Za-z]{1}").all() and body[tag].nunique() > 1:
+            return {"tag": tag, "value": value}
+    return None
+
+
+def widened(
+    body: pd.DataFrame, index: pd.Index, roles: dict[str, str], read: Callable[[Any, str], Any], units: dict[str, str]
+) -> pd.DataFrame:
+    """One column for each tag. Readings of bad quality are missing, and a stamp that a tag repeats stays repeated."""
+    values: Any = body[roles["value"]]
+    if "quality" in roles:
+        values = values.mask(body[roles["quality"]].astype("str").str.contains(_BAD))
+    tags = body[roles["tag"]].astype("str").str.strip().to_numpy()
+    columns = {}
+    for tag, rows in pd.Series(np.arange(len(body))).groupby(tags, sort=False):
+        series = pd.Series(read(values.iloc[rows], str(tag)), index[rows.to_numpy()])
+        columns[tag] = series.set_axis(pd.MultiIndex.from_arrays([series.index, series.groupby(level=0).cumcount()]))
+        if "unit" in roles:
+            units[str(tag)] = next(iter(body[roles["unit"]].iloc[rows].dropna()), "")
+    return pd.concat(columns, axis=1, sort=True).droplevel(1)

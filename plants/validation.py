@@ -1,0 +1,107 @@
+"""Evidence on a model from records that it has not seen: baselines, horizons and residual correlations."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..subnets import ARX, CalandriaError, DataError
+from ..subnets.errors import listed
+from .comparison import BASELINE, Comparison, compare
+from .logs.signals import with_signals
+from .model import Model, squared_errors
+from .records import Logs, frames
+
+MODEL, LINEAR = "model", "least-squares ARX"
+_LAGS = 30
+
+
+@dataclass(frozen=True)
+class Validation:
+    free_run: Comparison
+    horizons: Mapping[str, pd.DataFrame]
+    """For the model and for each baseline."""
+    correlations: pd.DataFrame
+    """Of the one-step residuals. A row for each lag; columns by output, and then by itself or an input."""
+    band: pd.Series
+    """The size that 95 % of the correlations of a white residual stay under."""
+
+
+def _columns(model: Model, log: pd.DataFrame, names: list[str]) -> np.ndarray:
+    named = with_signals(log, model.plant.signals, model.plant.clock, names, optional=names)
+    return named.reindex(columns=names).to_numpy(float)
+
+
+def _linear_twin(model: Model, signals: list[str], training: Logs) -> Model:
+    """The same reads and lags, where they are all measured; otherwise the inputs behind each output."""
+    graph, blocks = model.system.graph, {}
+    for name in signals:
+        block, reads = graph.blocks[graph.owner[name]], {}
+        for read, lag in block.taps(graph.owner[name]):
+            reads.setdefault(read, []).append(lag)
+        if block.scaled and not set(reads) & (set(graph.outputs) - set(signals)):
+            blocks[name] = ARX(reads, feedback=0)
+        else:
+            blocks[name] = ARX([source for source in graph.delays(name) if source in graph.inputs], lags=3)
+    return replace(model.plant, blocks=blocks).fit(training)
+
+
+def _held_horizons(model: Model, log: Logs, signals: list[str], up_to: int) -> pd.DataFrame:
+    """The RMSE of holding the last value, over the rows that `Model.horizons` scores."""
+    sums, first = np.zeros((up_to, 2, len(signals))), max(model.system.graph.memory - 1, 0)
+    for frame in frames(log).values():
+        values = _columns(model, frame, signals)
+        held = pd.DataFrame(values).ffill().fillna(pd.Series(model.system.centres(signals))).to_numpy()
+        for n in range(1, min(up_to + 1, len(values) - first)):
+            sums[n - 1] += squared_errors(held[first:-n], values[first + n :])
+    with np.errstate(invalid="ignore"):
+        return pd.DataFrame(np.sqrt(sums[:, 0] / sums[:, 1]), pd.RangeIndex(1, up_to + 1, name="steps"), signals)
+
+
+def horizon_study(models: Mapping[str, Model], log: Logs, up_to: int | None = None) -> dict[str, pd.DataFrame]:
+    """Each model's `horizons`, and those of holding the last value. By default to 100, or half of a short log."""
+    first, memory = next(iter(models.values())), max(model.system.graph.memory for model in models.values())
+    up_to = up_to or int(np.clip((max(map(len, frames(log).values())) - memory) // 2, 1, 100))
+    tables = {name: model.horizons(log, up_to=up_to) for name, model in models.items()}
+    if not (signals := list(next(iter(tables.values())))):
+        raise DataError(f"The log has no readings of {listed(first.outputs)} to score against.")
+    return tables | {BASELINE: _held_horizons(first, log, signals, up_to)}
+
+
+def _correlations(model: Model, logs: list[pd.DataFrame], signals: list[str]) -> tuple[pd.DataFrame, pd.Series]:
+    inputs, parts = list(model.inputs), []
+    for log in logs:
+        residuals = _columns(model, log, signals) - model.predict(log)[signals].to_numpy()
+        # Empty rows keep a lag from reaching into the record before.
+        parts += [np.full((_LAGS, len(signals) + len(inputs)), np.nan)]
+        parts += [np.hstack([residuals, _columns(model, log, inputs)])[model.system.graph.memory :]]
+    series = np.ma.masked_invalid(np.concatenate(parts))
+    known = (~np.ma.getmaskarray(series)).astype(float)
+    standard, n = ((series - series.mean(0)) / series.std(0)).filled(0), len(signals)
+    by_lag = np.array(
+        [
+            standard[lag:, :n].T
+            @ standard[: len(known) - lag]
+            / np.maximum(known[lag:, :n].T @ known[: len(known) - lag], 1)
+            for lag in range(_LAGS + 1)
+        ]
+    )
+    columns = {
+        (name, other): by_lag[:, i, k]
+        for i, name in enumerate(signals)
+        for k, other in [(i, name), *enumerate(inputs, n)]
+    }
+    band = pd.Series(1.96 / np.sqrt(np.maximum(known[:, :n].sum(0), 1)), signals)
+    return pd.DataFrame(columns).rename_axis("lag").clip(-1, 1), band
+
+
+def validate(model: Model, log: Logs, *, training: Logs | None = None) -> Validation:
+    """Score `model` on `log`. With `training`, a least-squares ARX graph is fitted to it as a second baseline."""
+    logs, models = list(frames(log).values()), {MODEL: model}
+    signals = list(compare(models, logs).rmse.index)
+    if training is not None:
+        with contextlib.suppress(CalandriaError):  # too few complete rows for least squares
+            models[LINEAR] = _linear_twin(model, signals, training)
+    return Validation(compare(models, logs), horizon_study(models, logs), *_correlations(model, logs, signals))
