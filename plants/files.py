@@ -15,14 +15,27 @@ import pandas as pd
 from ..subnets.errors import DataError
 
 # Left free, the detector takes a Western European file for Urdu, and °C for a Chinese character.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le"]
 
 
 def decoded(path: Path, encoding: str | None = None) -> str:
     allowed = [encoding] if encoding else _ENCODINGS
-    if (match := charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=allowed, threshold=1).best()) is None:
+    matches = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=allowed, threshold=1, preemptive_behaviour=False
+    )
+    if not matches:
         raise DataError(f"It is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, or set encoding=.")
-    return str(match)
+    # A table has too little prose to be judged by, so valid UTF-8 comes before the detector's own ranking.
+    return str(
+        min(
+            matches,
+            key=lambda match: (
+                "\0" in str(match)[:99],
+                match.encoding not in ("utf_8", "cp1252"),
+                match.encoding != "utf_8",
+            ),
+        )
+    )
 
 
 def name_of(function: object) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -33,6 +34,10 @@ def checked(table: Any, types: Mapping[str, Any], where: str) -> dict[str, Any]:
     result = {}
     for key, value in lowered.items():
         try:
+            if isinstance(value, bool) and not re.search(
+                "bool|False|Any", str(types[key])
+            ):  # pydantic would take it for 1
+                raise CalandriaError(f"In {where}, {key} = {value!r} will not do. It is not a switch.")
             result[key] = pydantic.TypeAdapter(types[key], config=_CONFIG).validate_python(value)
         except pydantic.ValidationError as error:
             wishes = dict.fromkeys(

@@ -91,7 +91,7 @@ def _chosen(table: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]
 def _project(path: Path, tables: dict[str, Any]) -> Project:
     data = checked(tables.get("data", {}), _DATA | READING | PREPARING, "[data]")
     runs = [checked(run, _RUN, "[[data.runs]]") for run in data.get("runs", [])]
-    runs = [{"files": data["files"]}] * ("files" in data) + runs
+    runs = [{"files": data["files"]}, *runs] if "files" in data else runs
     if not runs or not all(run.get("files") for run in runs):
         raise CalandriaError('Name the logs: files = ["log.csv"] under [data], or under each [[data.runs]].')
     if not tables.get("blocks"):

@@ -6,7 +6,11 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.compute
 
+from ...subnets.arrays import Flags
 from ...subnets.errors import DataError, listed
 
 Kind = Literal["empty", "missing", "number", "date", "clock", "text"]
@@ -15,15 +19,36 @@ Texts = Any  # a pandas Series of str
 # What historians, spreadsheets and statistics packages write for no reading. In a column of numbers any other
 # word is one too; these only have to be known where a column or a row holds nothing else.
 MISSING = re.compile(
-    r"(?i)[-–—?*.]+|#.*|[+-]?(nan|inf(inity)?)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
+    r"(?i)[-–—?*.]+|#[#\w/!?]*|[+-]?(nan|inf(inity)?)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
     r"|no (data|sample|result|value|lab data)|i/o timeout|(comm|scan) (fail(ure)?|off|timeout)|calc (failed|off)"
     r"|pt created|configure|not connect(ed)?|intf shut|arc off-line|(over|under) ?range|out of serv(ice)?"
 )
 _GROUP = "[ '’\u00a0\u202f]"
 
 
+_compute: Any = pyarrow.compute
+# Full-width characters, dashes for minus, and the accountants' (5) and 5-.
+_LOOKALIKES = {**{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}, **dict.fromkeys(map(ord, "−–‐‑"), ord("-"))}
+_NEGATIVE = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"
+
+
+def plain(text: str) -> str:
+    if text.isascii() and text[-1:] not in ")-":
+        return text
+    return re.sub(_NEGATIVE, r"-\1\2", text.translate(_LOOKALIKES))
+
+
+def found(texts: Texts, pattern: str) -> Flags:
+    """Through Arrow. pandas' own methods fall back on Python for most patterns, which is ten times slower."""
+    return _compute.match_substring_regex(pyarrow.array(texts), pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _replaced(texts: Texts, pattern: str, by: str) -> Texts:
+    return pd.Series(_compute.replace_substring_regex(pyarrow.array(texts), pattern, by), texts.index, dtype="str")
+
+
 def _spelling(mark: str, group: str) -> str:
-    return rf"[+−-]?((\d+|[1-9]\d{{0,2}}(({group}|{_GROUP})\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][+−-]?\d+)?"
+    return rf"[+-]?((\d+|[1-9]\d{{0,2}}(({group}|{_GROUP})\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?"
 
 
 NUMBERS = {".": _spelling(r"\.", ","), ",": _spelling(",", r"\.")}
@@ -44,7 +69,7 @@ _MONTH = re.compile(r"(?i)jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|d
 def kind(cell: str) -> Kind:
     if not cell:
         return "empty"
-    if _NUMBER.fullmatch(re.sub(_UNIT_AFTER, "", cell)):
+    if _NUMBER.fullmatch(re.sub(_UNIT_AFTER, "", plain(cell))):
         return "number"
     if (date := _DATE.fullmatch(cell)) and all(part.isdigit() or _MONTH.match(part) for part in date.group("a", "b")):
         return "date"
@@ -55,7 +80,9 @@ def kind(cell: str) -> Kind:
 
 def marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that some cell proves."""
-    fitting = ([mark for mark, spelling in NUMBERS.items() if re.fullmatch(spelling, cell)] for cell in set(cells))
+    fitting = (
+        [mark for mark, spelling in NUMBERS.items() if re.fullmatch(spelling, plain(cell))] for cell in set(cells)
+    )
     return {fits[0] for fits in fitting if len(fits) == 1}
 
 
@@ -65,8 +92,10 @@ class Column:
     def __init__(self, cells: Texts) -> None:
         self.text = cells.astype("str").str.strip().replace("", np.nan)
         self.unit = None
-        bare = self.text.str.replace(_UNIT_AFTER, "", regex=True)
-        self._fits = {mark: bare.str.fullmatch(spelling).to_numpy(bool) for mark, spelling in NUMBERS.items()}
+        if (odd := found(self.text, r"[^ -~]|^\(|-$")).any():
+            self.text[odd] = self.text[odd].map({cell: plain(cell) for cell in self.text[odd].unique()})
+        bare = _replaced(self.text, _UNIT_AFTER, "")
+        self._fits = {mark: found(bare, f"^({spelling})$") for mark, spelling in NUMBERS.items()}
         self._is_number = self._fits["."] | self._fits[","]
         with_unit = self.text[self._is_number & (bare != self.text)]
         if len(units := with_unit.str.extract(_UNIT_AFTER)[0].str.strip().unique()) == 1:
@@ -86,7 +115,7 @@ class Column:
         if not numeric and distinct < len(states) and self._is_number.sum() < sum(words[word] for word in states):
             return self.text.to_numpy(object)
         for word in states:
-            if re.match(r"[+−-]?[.,]?\d", word):
+            if re.match(r"[^\w<>≤≥]*\d", word):
                 line = self.text.index[(self.text == word).argmax()]
                 raise DataError(
                     f"{word!r} in column {name!r} on line {line} is not a number. Correct or empty the cell."
@@ -99,7 +128,7 @@ class Column:
 
     def _numbers(self, name: str, decimal: str | None) -> np.ndarray:
         either = self._fits["."] & self._fits[","] & self._is_number
-        unsure = either & self._bare.str.contains("[.,]").to_numpy(bool)
+        unsure = either & found(self._bare, "[.,]")
         if unsure.any() and (decimal is None or len(self.marks) > 1):
             line, cell = self.text.index[unsure.argmax()], self.text.iloc[unsure.argmax()]
             raise DataError(
@@ -109,6 +138,6 @@ class Column:
         numbers = np.full(len(self.text), np.nan)
         for mark, other in (".,", ",."):
             chosen = self._is_number & self._fits[mark] & (~either | (mark == (decimal or ".")))
-            plain = self._bare[chosen].str.replace(f"[{other}]|{_GROUP}", "", regex=True)
-            numbers[chosen] = plain.str.replace(",", ".").str.replace("−", "-").astype(float)
+            digits = _replaced(self._bare[chosen], f"[{other}]|{_GROUP}", "")
+            numbers[chosen] = digits.str.replace(",", ".").astype(float)
         return numbers

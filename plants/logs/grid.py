@@ -69,7 +69,7 @@ class Grid:
         self.longest_gap = max(MAX_INPUT_GAP + 1, 3 * min(fullest.step / dt, MAX_ROWS))
         if fullest.is_on_change(dt):
             self.longest_gap = np.inf
-        used = np.unique(np.concatenate([self._nearest(tag.time) for tag in tags]))
+        used = np.unique(np.concatenate([self._rows_of(tag) for tag in tags]))
         breaks = np.flatnonzero(np.diff(used) > self.longest_gap)
         firsts, lasts = used[np.r_[0, breaks + 1]], used[np.r_[breaks, -1]]
         if (count := (lasts - firsts + 1).sum()) > MAX_ROWS:
@@ -83,6 +83,10 @@ class Grid:
 
     def _nearest(self, time: Floats) -> Ints:
         return np.floor((time - self.origin) / self.dt + 0.5).astype(int)
+
+    def _rows_of(self, tag: Readings) -> Ints:
+        """The sample during which each reading was taken, for a fast tag; otherwise the nearest."""
+        return self._nearest(tag.time - (self.dt - tag.step) / 2 if tag.step < 0.75 * self.dt else tag.time)
 
     def _placed(self, rows: Ints, values: Any) -> Any:
         return pd.Series(values, rows).reindex(self.rows).to_numpy(copy=True)
@@ -98,15 +102,10 @@ class Grid:
         """As an input: its mean over each sample where it is logged faster, and else its last reading."""
         if not len(tag.time):
             return self.sampled(tag)
+        rows, values = self._rows_of(tag), tag.values
         if tag.step < 0.75 * self.dt and not tag.is_text:
-            means = (
-                pd.Series(tag.values)
-                .groupby(np.floor((tag.time - self.origin + tag.step / 2) / self.dt).astype(int))
-                .mean()
-            )
+            means = pd.Series(values).groupby(rows).mean()
             rows, values = means.index.to_numpy(), means.to_numpy()
-        else:
-            rows, values = self._nearest(tag.time), tag.values
         last = np.searchsorted(rows, self.rows, side="right") - 1
         patience = np.inf if tag.is_text or tag.is_on_change(self.dt) else max(MAX_INPUT_GAP, 1.5 * tag.step / self.dt)
         # A gap that is too long is missing from its start, since the tag may have moved at any time in it.

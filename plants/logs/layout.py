@@ -62,7 +62,7 @@ def find_separator(lines: Sequence[str]) -> str:
 
 def split_unit(name: str) -> tuple[str, str]:
     """``"Flow (kg/h)"`` as a name and a unit."""
-    match = _BRACKETED.fullmatch(name)
+    match = _BRACKETED.fullmatch(name.replace("（", "(").replace("）", ")"))
     return (match[1], match[2].strip()) if match and match[1] and not match[2].isdigit() else (name, "")
 
 
@@ -115,7 +115,8 @@ def _is_data(row: Sequence[Kind], profile: Sequence[Kind]) -> bool:
     if times := [kind == usual for kind, usual in pairs if usual in ("date", "clock")]:
         return any(times)
     numeric = [kind for kind, usual in pairs if usual == "number" and kind != "empty"]
-    return bool(numeric) and 2 * sum(kind in ("number", "missing") for kind in numeric) > len(numeric)
+    is_a_row = "number" in numeric or 2 * len(numeric) > profile.count("number")
+    return is_a_row and 2 * sum(kind in ("number", "missing") for kind in numeric) > len(numeric)
 
 
 def _spaced(line: str, profile: Sequence[Kind]) -> list[str]:

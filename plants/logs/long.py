@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...subnets.errors import DataError
+
 _ROLES = {
     "tag": r"(tag|point|signal|variable|sensor|item|parameter|channel|metric)s?[ _]?(name|id)?|name|key",
     "value": r"(tag[ _]?)?(value|val)|reading|result|wert",
@@ -48,4 +50,6 @@ def widened(
         columns[tag] = series.set_axis(pd.MultiIndex.from_arrays([series.index, series.groupby(level=0).cumcount()]))
         if "unit" in roles:
             units[str(tag)] = next(iter(body[roles["unit"]].iloc[rows].dropna()), "")
+    if not columns:
+        raise DataError(f"The column {roles['tag']!r} names no tags.")
     return pd.concat(columns, axis=1, sort=True).droplevel(1)

@@ -16,9 +16,10 @@ from .long import is_long, widened
 from .table import Table, read_table
 
 MAX_BYTES = 2 << 30
+# Such as Time, t, elapsed_s, run time and time/min.
 _ELAPSED = re.compile(
-    r"(?i)(elapsed|unix|epoch|run|rel(ative)?)?[ _]?"
-    r"(date ?time|time ?stamp|time|zeit|date|epoch|elapsed|ts?)?[ _/]*(?P<unit>\w*)"
+    r"(?i)(?P<core>(elapsed|unix|epoch|run|rel|relative)?[ _]?(date ?time|time ?stamp|time|zeit|date)"
+    r"|epoch|elapsed|ts?)([ _/]+(?P<unit>\w+))?|seconds|minutes|hours"
 )
 
 
@@ -101,7 +102,7 @@ def _without_furniture(table: Table) -> pd.DataFrame:
     worded = np.zeros(len(body), bool)
     if not pd.api.types.is_numeric_dtype(first) and not pd.api.types.is_datetime64_any_dtype(first):
         text = first.astype("str")
-        suspects = text[~text.str.match(r"\s*[+−-]?[.,]?\d") & text.notna()]
+        suspects = text[~cells.found(text, r"^\s*[+-]?[.,]?\d") & text.notna()]
         worded = body.index.isin(suspects.index[[cells.kind(cell.strip()) in ("text", "empty") for cell in suspects]])
     doubtful = body[worded | first.isna().to_numpy()]
     if doubtful.empty:
@@ -113,7 +114,9 @@ def _without_furniture(table: Table) -> pd.DataFrame:
     data = body.index.difference(
         doubtful.index[(kinds == "text").any(axis=1) | is_blank | (table.kinds[leading] != "number")]
     )
-    is_footer = doubtful.index > (data.max() if len(data) else 0)
+    is_footer = (doubtful.index > (data.max() if len(data) else 0)) & ~(
+        (kinds == "date").any(axis=1) & (kinds[leading] == "empty")
+    )
     dropped = is_blank | is_text | is_comment | is_footer
     if count := (dropped & ~is_blank).sum():
         table.notes.append(f"{count} line(s) of footers, comments or repeated headers are passed over.")
@@ -143,7 +146,7 @@ def _values(column: Any, name: str, table: Table) -> Any:
             return values
         values[is_read] = column[is_read].astype(float)
         table.units[name] = table.units.get(name) or text.unit or ""
-    return np.where(np.isinf(values), np.nan, values)
+    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
 
 def _clocks(table: Table, time: str | Literal[False] | None) -> list[tuple[list[str], list[str]]]:
@@ -175,24 +178,21 @@ def _clocks(table: Table, time: str | Literal[False] | None) -> list[tuple[list[
 
 
 def _numeric_clock(table: Table) -> list[int]:
-    """A column of numbers is the time if its name says so, or if it comes first and holds Unix time."""
+    """A column of numbers is the time if its name says so, or if it comes first, unnamed, and holds Unix time."""
     for i, (name, kind) in enumerate(table.kinds.items()):
         match, unit = _ELAPSED.fullmatch(name), table.units[name].lower()
-        is_named = (
-            bool(match)
-            and (match["unit"].lower() in SECONDS_IN if match["unit"] else True)
-            and bool(match[1] or match[2] or len(name) > 3)
-        )
-        if kind != "number" or not (is_named or i == 0) or (unit and unit not in SECONDS_IN and len(name) < 3):
+        is_named = match is not None and (match["unit"] or "s").lower() in SECONDS_IN
+        if kind != "number" or not (is_named or i == 0):
             continue
         values = _values(table.body[name], name, table)
         steps = np.diff(values[np.isfinite(values)])
-        one_way = max((steps > 0).mean(), (steps < 0).mean()) > 0.95 if len(steps) else False
-        # T and Ts may be temperatures.
-        if (
-            is_named
-            and (len(name) > 2 or unit or (one_way and (name.islower() or np.ptp(steps) < 0.1 * abs(steps.mean()))))
-        ) or (one_way and stamps.epoch_scale(values)):
+        one_way = len(steps) > 0 and max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95 and steps.any()
+        if len(name) > 2:
+            is_time = is_named and (i == 0 or one_way)
+        else:  # T and Ts may be temperatures
+            is_even = one_way and (name.islower() or np.ptp(steps) < 0.1 * abs(steps.mean()))
+            is_time = is_named and (unit in SECONDS_IN if unit else is_even)
+        if is_time or (one_way and name.startswith("column") and stamps.epoch_scale(values)):
             return [i]
     return []
 

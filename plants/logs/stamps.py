@@ -1,5 +1,6 @@
 """Time columns: dates in any usual order, times of day, epochs and elapsed time."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -17,7 +18,6 @@ _MONTHS = {"jan": 1, "feb": 2, "mar": 3, "apr": 4, "may": 5, "jun": 6, "jul": 7,
 _MONTHS |= {"nov": 11, "dec": 12, "mär": 3, "mai": 5, "okt": 10, "dez": 12}
 _ORDERS = {"day first": "cba", "month first": "cab", "year first": "abc"}  # where year, month and day stand
 _SMOOTHER = 2  # how many times more continuous one order must be than another
-_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _compute: Any = pyarrow.compute
 
 
@@ -83,10 +83,8 @@ def dates(texts: Texts, dayfirst: bool | None, notes: list[str]) -> pd.DatetimeI
     """NaT where a cell is no date. Stamps with an offset come back in UTC."""
     example = str(texts.dropna().iloc[0])
     has_zone = bool(re.search(r"\d:\d.*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$", example))
-    if _ISO.match(example):
-        quick = pd.DatetimeIndex(pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True))
-        if not texts[quick.isna()].str.contains(r"^\d").any():
-            return (quick if has_zone else quick.tz_localize(None)).as_unit("us")
+    with contextlib.suppress(pyarrow.ArrowInvalid):  # plain ISO dates need no more than this
+        return pd.DatetimeIndex(pyarrow.array(texts).cast(pyarrow.timestamp("us")).to_numpy(zero_copy_only=False))
     fields = _fields(texts, DATE)
     clock = _seconds_of_day(fields) - fields["offset"]
     readings: dict[str, Floats] = {
@@ -104,7 +102,8 @@ def dates(texts: Texts, dayfirst: bool | None, notes: list[str]) -> pd.DatetimeI
 def _order(readings: dict[str, Floats], example: str, notes: list[str]) -> str:
     most = max(np.isfinite(seconds).sum() for seconds in readings.values())
     rough = {order: _roughness(seconds) for order, seconds in readings.items() if np.isfinite(seconds).sum() == most}
-    if len(rough) > 1 and _SMOOTHER * rough.get("year first", 0) >= min(rough.values()):
+    usual = [value for order, value in rough.items() if order != "year first"]
+    if usual and _SMOOTHER * rough.get("year first", 0) >= min(usual):
         rough.pop("year first", None)  # with two digits it is rare, so it has to be clearly the best
     best, *others = sorted(rough, key=rough.__getitem__)
     others = [order for order in others if not np.array_equal(readings[order], readings[best], equal_nan=True)]

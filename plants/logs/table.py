@@ -94,11 +94,16 @@ def _workbook(path: Path, sheet: str | None) -> tuple[str, list[str]]:
 
 
 def _text(text: str, separator: str | None, decimal: str | None, names: Sequence[str] | None) -> Table:
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    lines = text[: 100 * _SAMPLE_CELLS].split("\n")
-    lines = lines[: -1 if len(text) > 100 * _SAMPLE_CELLS else None][:_SAMPLE_LINES]
-    if "\0" in text or not lines:
-        raise DataError("It is not a table of text. Workbooks and Parquet files need their usual file name ending.")
+    head = io.StringIO(text[: 100 * _SAMPLE_CELLS], newline="").readlines()
+    head = head[: -1 if len(text) > 100 * _SAMPLE_CELLS else None][:_SAMPLE_LINES]
+    lines = [line.rstrip("\r\n") for line in head]
+    if not lines:
+        raise DataError("It is empty, or is all one line.")
+    if "\0" in text:
+        raise DataError(
+            "It holds NUL characters, so it is not a table of text. Workbooks and Parquet files need their usual "
+            "file name ending."
+        )
     if stated := re.match(r'(?i)"?sep=(.)', lines[0]):
         separator, lines[0] = separator or stated[1], ""
     separator = separator or find_separator(lines)
@@ -108,7 +113,10 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
     layout = Layout.of(lines[: max(_SAMPLE_CELLS // widest, 60)], separator)
 
     proven = cells.marks(
-        cell for column, kind in zip(layout.sample, layout.kinds, strict=True) if kind == "number" for cell in column
+        cell
+        for column, kind in zip(layout.sample, layout.kinds, strict=True)
+        if kind == "number"
+        for cell in column[:50]
     )
     known = decimal or (
         proven.pop()
@@ -117,7 +125,9 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
         if not proven and separator != ";" and "," not in "".join(map("".join, layout.sample))
         else None
     )
-    body = _body(text, layout, separator, known)
+    source = io.BytesIO(text.encode())
+    source.seek(len("".join(head[: layout.first]).encode()))
+    body = _body(source, layout, separator, known)
     notes = [f"{layout.skipped} line(s) above the data are passed over."] * bool(layout.skipped)
     if separator == WHITESPACE:
         _require_full_rows(body, layout)
@@ -127,24 +137,22 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
     return table
 
 
-def _body(text: str, layout: Layout, separator: str, decimal: str | None) -> pd.DataFrame:
+def _body(source: io.BytesIO, layout: Layout, separator: str, decimal: str | None) -> pd.DataFrame:
     """One call of pandas' fast parser. It reads numbers only where the decimal mark is beyond doubt."""
     is_timed = any(kind in ("date", "clock") for kind in layout.kinds)
     numeric = [i for i, kind in enumerate(layout.kinds) if kind == "number" and decimal and decimal != separator]
     # Without a clock, a row of "Bad" is a sample and an empty row is not, so the words have to stay.
     words = {cell for column in layout.sample for cell in set(column) if is_timed and cells.kind(cell) == "missing"}
-    start = 0
-    for _ in range(layout.first):
-        start = text.index("\n", start) + 1
-    data = text[start:].encode()
+    start = source.tell()
 
-    def parsed(width: int, as_text: Sequence[int] = ()) -> pd.DataFrame:
+    def parsed(width: int) -> pd.DataFrame:
+        source.seek(start)
         return pd.read_csv(
-            io.BytesIO(data),
+            source,
             sep=r"\s+" if separator == WHITESPACE else separator,
             header=None,
             names=range(width),
-            dtype={i: "str" for i in range(width) if i not in numeric or i in as_text},
+            dtype={i: "str" for i in range(width) if i not in numeric},
             decimal=decimal or ".",
             keep_default_na=False,
             na_values={i: ["", *words] if i in numeric else [""] for i in range(width)},
@@ -159,7 +167,8 @@ def _body(text: str, layout: Layout, separator: str, decimal: str | None) -> pd.
             body = parsed(len(layout.kinds))
         except (pd.errors.ParserError, pd.errors.ParserWarning):
             width = max(
-                len(line.split(None if separator == WHITESPACE else separator.encode())) for line in io.BytesIO(data)
+                len(line.split(None if separator == WHITESPACE else separator.encode()))
+                for line in source.getvalue().splitlines()
             )
             try:
                 body = parsed(min(width, MAX_COLUMNS))

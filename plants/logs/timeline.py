@@ -79,8 +79,7 @@ class Timeline:
     def _find_repeated_hours(self, time: Floats) -> None:
         """When summer time ends, an hour of a weekend night is logged twice, in order or sorted together."""
         hours = pd.DatetimeIndex(self.index(time)).floor("h")
-        calendar: Any = hours
-        night = (calendar.hour < 4) & (calendar.dayofweek == 6) & np.isin(calendar.month, (3, 4, 10, 11))
+        night = (hours.hour < 4) & (hours.day_of_week == 6) & np.isin(hours.month, (3, 4, 10, 11))
         step = np.median(np.abs(np.diff(np.unique(time)))) if night.any() and len(time) > 2 else np.inf
         for hour in hours[night].unique():
             inside = time[hours == hour]

@@ -30,11 +30,18 @@ class Point(NamedTuple):
 
 class Objective:
     def __init__(
-        self, system: System, keys: Collection[Key], tapes: Sequence[Tape], window: int | None, *, stable: bool = False
+        self,
+        system: System,
+        keys: Collection[Key],
+        tapes: Sequence[Tape],
+        window: int | None,
+        *,
+        stable: bool = False,
+        looseness: float = 1,
     ) -> None:
         self.program, self._start = system.program, system.theta
         self.free, self._arrays, priors, self.sizes = system.free(keys)
-        self._priors = priors / self.sizes
+        self._priors = looseness * priors / self.sizes
         self.ridge = self._priors**-2
         # A mode may grow e-fold over the longest record, so that a signal which integrates has room to be fitted.
         self._most_growth = 1 + min(1e-3, 1 / max(len(tape.readings) for tape in tapes)) if stable else np.inf

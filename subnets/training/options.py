@@ -15,7 +15,7 @@ from .objective import Objective, Point
 class Training:
     seed: int = 0
     restarts: int = 2
-    """Random starts of each net. The one with the least held-out error goes on."""
+    """Random starts of each net. Every second one has a looser ridge. Held-out error picks one to go on."""
     trainer: Literal["levenberg", "adam"] = "levenberg"
     iterations: int | None = None
     """The most for any one stage: by default 100 for Levenberg–Marquardt and 2000 for Adam."""

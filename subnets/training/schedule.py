@@ -21,6 +21,7 @@ from .options import Training
 from .stage import Outcome, Stage, free_run_error, tapes
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
+_LOOSE, _MARGIN = 10, 1.1  # every second restart has priors this much wider, and must be this much better
 _DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
 
 
@@ -81,13 +82,18 @@ class _Schedule:
 
     def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[Outcome]:
         """Run every stage, and return the winner of each contest."""
-        stages = [stage for entries in contests.values() for stage in entries]
+        # Tight priors suit most plants, but can keep a net from a shape that has no linear part. Try both.
+        stages = [
+            replace(stage, looseness=_LOOSE ** (i % 2))
+            for entries in contests.values()
+            for i, stage in enumerate(entries)
+        ]
         with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
             running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
             outcomes, winners = iter(list(track(running, label, len(stages)))), []
         for name, entries in contests.items():
             results = [next(outcomes) for _ in entries]
-            winners.append(min(results, key=lambda result: result.error))
+            winners.append(results[np.argmin([result.error * _MARGIN ** (i % 2) for i, result in enumerate(results)])])
             self.steps += [Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)]
         return winners
 

@@ -56,12 +56,16 @@ class Stage:
     """With none, the trainer runs until it converges."""
     options: Training
     label: str | None = None
+    looseness: float = 1
+    """A factor on the widths of the priors."""
 
     @float64
     def run(self) -> Outcome:
         system, train, stop = self.system, tapes(self.system, self.train), tapes(self.system, self.stop)
         with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-            objective = Objective(system, self.keys, train, self.options.window, stable=self.options.stable)
+            objective = Objective(
+                system, self.keys, train, self.options.window, stable=self.options.stable, looseness=self.looseness
+            )
             start = objective.first_point()
             if np.isinf(objective.error(start)):
                 return Outcome(system, np.inf, 0)

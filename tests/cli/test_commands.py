@@ -1,0 +1,251 @@
+"""The commands, as an engineer would type them."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from calandria.cli import main
+from calandria.cli.commands import control, scoring, training
+from calandria.cli.commands import data as data_commands
+from calandria.cli.project.data import gather
+from calandria.cli.project.file import read_project
+from calandria.plants import load, read_log
+
+PROJECT = """
+[data]
+files = "log.csv"
+keep = 'Mode == "run"'
+
+[signals]
+u = "FIC-1.PV"
+
+[blocks.y]
+kind = "ARX"
+reads = { u = 1, d = [2] }
+feedback = 1
+
+[mv.u]
+low = -1
+high = 1
+
+[cv.y]
+setpoint = 15
+
+[scenario]
+steps = 80
+setpoints.y = { 10 = 16 }
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, linear_log):
+    """Run a command line in a folder that holds a log and a project. A traceback fails the test."""
+    log = linear_log().set_axis(pd.date_range("2026-05-20", periods=400, freq="30s", name="Time"))
+    log = log.rename(columns={"u": "FIC-1.PV (t/h)", "y": "y (°C)"}).assign(Mode="RUN")
+    log.iloc[100:110, 2:] = 0, "CIP"
+    log.to_csv(tmp_path / "log.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S", encoding="cp1252")
+    (tmp_path / "plant.toml").write_text(PROJECT)
+    monkeypatch.chdir(tmp_path)
+    for module in (control, data_commands, scoring, training):  # JAX's settings are shared with the other tests
+        monkeypatch.setattr(module, "cache_compiled_code", lambda: None)
+
+    def run(line, code=0):
+        monkeypatch.setattr(sys, "argv", shlex.split(f"calandria {line}"))
+        with pytest.raises(SystemExit) as exit:
+            main.main()
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed.err if code else json.loads(printed.out) if "--json" in line else printed.out
+
+    return run
+
+
+def test_inspect(run):
+    found = run("inspect log.csv --json")
+    assert found["sampling"].startswith("400 rows, every 30s")
+    assert found["signals"]["y"]["unit"] == "°C"
+    assert "states 'RUN', 'CIP'" in run("inspect log.csv")
+
+
+def test_fit_predict_horizons_swap_and_compare(run, linear_log):
+    fitted = run("fit --json")
+    assert fitted["held_out"]
+    assert fitted["free_run_rmse"]["model"]["y"] < 1e-10 < 0.5 < fitted["free_run_rmse"]["hold last value"]["y"]
+    assert Path("plant-report.html").read_text("utf-8").count("<img") == 5
+
+    # The model file alone knows the tag's short name, and needs no outputs.
+    linear_log(50, seed=1).rename(columns={"u": "FIC-1.PV"}).to_csv("new.csv", index=False)
+    run("predict plant.cal new.csv --out run.csv --plot run.png")
+    np.testing.assert_allclose(read_log("run.csv")["y"], linear_log(50, seed=1)["y"])
+    assert Path("run.png").read_bytes().startswith(b"\x89PNG")
+    pd.DataFrame({"u": [0.4] * 20, "d": 1.0}).to_csv("inputs.csv", index=False)
+    np.testing.assert_allclose(run("predict plant.cal inputs.csv --json")["signals"]["y"], 14.5)
+
+    study = run("horizons plant.toml --up-to 5 --json")["rmse"]
+    held = linear_log()["y"].to_numpy()[303:]
+    assert study["hold last value"]["y"][4] == pytest.approx(np.sqrt(np.mean((held[5:] - held[:-5]) ** 2)), rel=0.02)
+    assert max(study["model"]["y"]) < 1e-10
+
+    swapped = run("swap plant.toml y 'equation=k * (15 + g * u - 1.5 * d - y)' params.k=0.01 params.g=2 --json")
+    assert swapped["parameters"]["g"] == pytest.approx(2.5, rel=0.1)
+    scores = run("compare plant.toml plant-swapped.cal --json")["scaled_mse"]
+    assert scores["plant"] < 1e-20 < scores["plant-swapped"] < 0.1 * scores["hold last value"]
+    assert "3 step(s) ahead" in run("compare plant.cal plant-swapped.cal new.csv --steps 3")
+
+
+def test_loop_says_when_the_plant_is_its_own_model_and_makes_it_wrong(run):
+    run("fit")
+    result = run("loop --json")
+    assert result["own_model"]
+    assert list(result["runs"]) == ["own model", "gains -30 %", "gains +30 %", "dead time +3"]
+    assert "own model" in Path("plant-loop.html").read_text("utf-8")
+    runs = dict(list(pd.read_csv("plant-loop.csv").groupby("run of the loop")))
+    origin = load("plant.cal").system.scales["u"].centre
+    travel = {name: rows["u (t/h)"].iloc[-1] - origin for name, rows in runs.items()}
+    assert travel["gains -30 %"] == pytest.approx(travel["own model"] / 0.7, rel=0.01)
+    assert travel["gains +30 %"] == pytest.approx(travel["own model"] / 1.3, rel=0.01)
+    first = {name: np.flatnonzero(rows["y (°C)"].diff().abs() > 1e-9)[0] for name, rows in runs.items()}
+    assert first["dead time +3"] == first["own model"] + 3
+
+    run("swap plant.toml y kind=arx lags=1 --out other.cal")
+    assert not run("loop --plant other.cal --json")["own_model"]
+
+
+def test_init_writes_a_project_that_fits_and_loops_with_hostile_tags_as_text(run, nonlinear_log):
+    nonlinear_log(300).set_axis(["=1+1", "<b>", 'a "$b$ 温度'], axis=1).to_csv("odd.csv", index=False)
+    run("""init --inputs =1+1 --outputs '<B>' 'a "$b$ 温度' odd.csv --out work/odd.toml""")
+    assert run("fit work/odd.toml --json")["scaled_mse"]["model"] < 0.05
+    assert all(one["steps not converged"] == 0 for one in run("loop work/odd.toml --json")["runs"].values())
+    for page in ("report", "loop"):
+        assert "<b>" not in Path(f"work/odd-{page}.html").read_text("utf-8")
+    assert Path("work/odd-loop.csv").read_text("utf-8").startswith("time (s),'=1+1,<b>,")
+    assert run("predict work/odd.cal odd.csv").startswith("row,'=1+1,<b>,")
+
+
+def test_trial_writes_logs_that_read_back_and_a_project(run, water):
+    run("trial evaporator --out trial --seed 3")
+    data = gather(read_project(Path("trial/plant.toml")))
+    for records, trial in zip((data.train, data.stop, data.validation), water.trials(seed=3), strict=True):
+        np.testing.assert_allclose(records[0][list(trial.log)], trial.log)
+    assert data.train[0].attrs["units"]["Q0"] == "L/h"
+    assert "exists already" in run("trial evaporator --out trial", code=1)
+
+
+def test_runs_have_their_own_constants_and_initial_values(run):
+    time = np.arange(30.0)
+    for name, start, level in (("a", 0, 2), ("b", 5, 1), ("c", -1, 4)):
+        pd.DataFrame({"Time (min)": time, "y": 3 * (level + (start - level) * np.exp(-0.2 * time))}).to_csv(
+            f"{name}.csv", index=False
+        )
+    Path("plant.toml").write_text(
+        """
+        [data]
+        runs = [
+            { files = "a.csv", constants = { level = 2 }, initial = { x = 0 } },
+            { files = "b.csv", constants = { level = 1 }, initial = { x = 5 } },
+            { files = "c.csv", constants = { level = 4 }, initial = { x = -1 }, use = "validation" },
+        ]
+        [blocks]
+        x = { equation = "k * (level - x)", params = { k = 0.5 } }
+        y = { equation = "3 * x", algebraic = true }
+        """
+    )
+    fitted = run("fit --json")
+    assert fitted["parameters"]["k"] == pytest.approx(0.2, rel=1e-4)
+    assert fitted["free_run_rmse"]["model"]["y"] < 1e-3
+
+
+def test_the_fit_never_sees_the_validation_rows(run):
+    data = gather(read_project(Path("plant.toml")))
+    assert max(record.index[-1] for record in data.train) < data.validation[0].index[0]
+    assert (sum(map(len, data.train)), len(data.validation[0])) == (292, 98)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PROJECT.replace("\n", "\r\n").encode("utf-8-sig"),
+        PROJECT.encode("utf-16"),
+        (PROJECT + "# in °C\n").encode("cp1252"),
+        PROJECT.replace("[data]", "[Data]")
+        .replace("kind", "Kind")
+        .replace("ARX", "arx")
+        .replace("low", "LOW")
+        .encode(),
+        PROJECT.replace("feedback = 1", 'feedback = "1"').replace("steps = 80", "steps = 80.0").encode(),
+    ],
+    ids=["bom and crlf", "utf-16", "cp1252", "letter case", "number spellings"],
+)
+def test_a_project_as_people_save_it(run, saved):
+    clean = read_project(Path("plant.toml"))
+    Path("plant.toml").write_bytes(saved)
+    assert read_project(Path("plant.toml")) == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("feedback", "feedbak", r"\[blocks.y\]. Did you mean 'feedback'"),
+        ("[signals]", "[signal]", "Did you mean 'signals'"),
+        ('"ARX"', '"ARMAX"', "Did you mean 'arx'"),
+        ("FIC-1.PV", "FIC-2.PV", "Did you mean 'FIC-1.PV'"),
+        ("d = [2]", "D = [2]", "Did you mean 'd'"),
+        ("[blocks.y]", "[blocks.yy]", "Did you mean 'y'"),
+        ("[mv.u]", "[mv.FIC-1.PV]", r'\[mv."FIC-1.PV"\]'),
+        ("low = -1", 'low = "a bit"', "low = 'a bit' will not do"),
+        ("low = -1", "low = true", "low = True will not do"),
+        ("low = -1", "low = 2", r"\[mv.u\]: low=2.0 is above"),
+        ("low = -1", "low = -1,5", "line 15.*decimal point"),
+        ('"log.csv"', "“log.csv”", "straight quotation marks"),
+        ('"log.csv"', '"logs.csv"', "logs.csv: There is no such file"),
+        ('files = "log.csv"', "", "Name the logs"),
+        ("reads = { u = 1, d = [2] }", "", "needs the key 'reads'"),
+    ],
+)
+def test_a_mistake_in_the_project_is_named_and_harms_nothing(run, old, new, words):
+    Path("plant.cal").write_text("earlier")
+    Path("plant.toml").write_text(PROJECT.replace(old, new), "utf-8")
+    assert re.search(words, run("fit", code=1))
+    assert Path("plant.cal").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("inspect nothing.csv", "no such file"),
+        ("inspect log.csv --read dayfrist=true", "Did you mean 'dayfirst'"),
+        ("init log.csv --inputs d --outputs y", "exists already"),
+        ("init log.csv --inputs FIC-1 --outputs y --out new.toml", "Did you mean 'FIC-1.PV'"),
+        ("init log.csv --inputs y --outputs y --out new.toml", "both an input and an output"),
+        ("init log.csv --inputs d --outputs Mode --out new.toml", "Nothing can be learned from 'Mode'"),
+        ("fit log.csv", "not valid TOML"),
+        ("loop", "Run: calandria fit"),
+        ("predict log.csv log.csv", "not a model file"),
+        ("predict plant.cal log.csv --out log.csv", "exists already"),
+        ("trial evaporater", "Did you mean 'evaporator'"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_named(run, line, words):
+    assert words in run(line, code=1)
+
+
+def test_a_model_that_is_out_of_date_is_not_used(run):
+    run("fit")
+    Path("plant.toml").write_text(PROJECT.replace("feedback = 1", "feedback = 2"))
+    assert "have changed since" in run("loop", code=1)
+
+
+def test_the_tutorial_takes_the_tclab_log_to_a_closed_loop_in_four_commands(run, data):
+    Path("plant.toml").unlink()
+    shutil.copy(data / "exports" / "tclab.txt", ".")
+    tutorial = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text("utf-8")
+    lines = re.search(r"```sh\n(.*?)```", tutorial, re.DOTALL)[1].splitlines()
+    _, _, fitted, loop = (run(line.removeprefix("calandria ") + " --json") for line in lines)
+    assert max(fitted["free_run_rmse"]["model"].values()) < 1.5
+    assert all(one["steps not converged"] == 0 for one in loop["runs"].values())
