@@ -74,7 +74,9 @@ def read_project(path: Path) -> Project:
     if path.stat().st_size > MAX_BYTES:
         raise CalandriaError(f"{path} is larger than a project file may be, {MAX_BYTES >> 20} MiB. Is it the log?")
     try:
-        return _project(path, checked(tomllib.loads(decoded(path)), _TABLES, "the project file"))
+        return _project(
+            path, checked(tomllib.loads("\n".join(decoded(path).splitlines())), _TABLES, "the project file")
+        )
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise CalandriaError(
             f"{path} is not valid TOML: {error}. Text needs straight quotation marks, numbers a decimal point, "

@@ -15,6 +15,7 @@ from ...subnets import CalandriaError
 from ...subnets.errors import listed
 
 _LAGS = (1, 2, 3, 5, 8)  # spread out, to cover a short dead time with few parameters
+_RESPONSES_FOR_A_NET = 30  # with fewer, what a net does between the logged operating points is a matter of luck
 
 
 def _toml(value: Any) -> str:
@@ -80,7 +81,7 @@ def starter(
     reading: Mapping[str, Any],
     **options: Any,
 ) -> str:
-    """For `logs` by their paths from the project's folder. Each output gets a net that reads every input."""
+    """For `logs` by their paths from the project's folder. Each output gets a block that reads every input."""
     runs: list[list[str]] = []
     for path, log in logs.items():
         # Dates tell where each file belongs. Without them, a file that repeats a signal starts another run.
@@ -103,11 +104,14 @@ def starter(
             f"The longest unbroken record has {longest} rows, and a dynamic model needs at least 20. " + " ".join(notes)
         )
     lags = [lag for lag in _LAGS if 10 * lag <= longest]
-    blocks = {name: {"kind": "Local", "reads": list(inputs), "lags": lags, "feedback": 2} for name in outputs}
+    tables = control_tables(log, inputs, outputs)
+    is_short = len(log) < _RESPONSES_FOR_A_NET * tables["horizon"]
+    kind = {"kind": "ARX", "refine": True} if is_short else {"kind": "Local"}
+    blocks = {name: {**kind, "reads": list(inputs), "lags": lags, "feedback": 2} for name in outputs}
     data = {
         "runs": [{"files": run} for run in runs],
         "dt": options["dt"],
         "keep": options.get("keep"),
         "reading": reading,
     }
-    return project_text(**data, blocks=blocks, **control_tables(log, inputs, outputs))
+    return project_text(**data, blocks=blocks, is_short=is_short, **tables)

@@ -27,7 +27,7 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def short(text: str, most: int = 24) -> str:
+def short(text: str, most: int = 50) -> str:
     return plain(text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}")
 
 
@@ -48,7 +48,8 @@ class Panels:
         for i, (signal, axes) in enumerate(self.axes.items()):
             axes.set(xlabel=x if i + columns >= len(signals) else "", xmargin=0)
             # Above the plot, where a long tag has room.
-            axes.set_title(short(labelled(signal, units), 130 // columns), loc="left", fontsize=10, y=1, pad=3)
+            title = short(labelled(signal, units), 170 // columns)
+            axes.set_title(title, loc="left", fontsize=min(10, 1150 / columns / len(title)), y=1, pad=3)
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(labelsize=8)
             axes.grid(color="#eeeeee")
@@ -124,13 +125,15 @@ def correlations(table: pd.DataFrame, band: pd.Series) -> Figure:
 
 
 def horizons(tables: Mapping[str, pd.DataFrame], units: Units, order: Sequence[str] = ()) -> Figure:
-    signals = list(next(iter(tables.values())))
-    panels = Panels(signals, units, "steps ahead", order)
+    first = next(iter(tables.values()))
+    panels = Panels(list(first), units, "steps ahead", order)
     for signal, axes in panels.axes.items():
         for name, table in tables.items():
             if signal in table:
                 panels.line(signal, name, table.index, table[signal], linewidth=1.5)
-        axes.set(ylabel="RMSE", ylim=(0, 1.05 * axes.get_ylim()[1]))
+        # A poor baseline may run off the top, rather than flatten the first model's curve.
+        top = 5 * first[signal].replace(np.inf, np.nan).max()
+        axes.set(ylabel="RMSE", ylim=(0, 1.05 * np.fmin(axes.get_ylim()[1], top or np.nan)))
     return panels.done()
 
 

@@ -21,16 +21,12 @@ def _reads(model: Model, name: str) -> dict[str, set[int]]:
 def matrix(model: Model) -> Figure:
     """A row for each block and a column for each signal. Unlike arrows, it stays legible for a large plant."""
     signals, outputs = [*model.inputs, *model.outputs], model.outputs
-    cell = min(0.7, 8 / len(signals))
-    width, height, margin = (
-        cell * len(signals),
-        min(cell, 0.4) * len(outputs),
-        0.35 + 0.065 * min(max(map(len, signals)), 24),
-    )
-    figure = Figure(figsize=(WIDTH, height + margin + 0.1))
-    axes = figure.add_axes(
-        (2.4 / WIDTH, 0.05 / (height + margin + 0.1), width / WIDTH, height / (height + margin + 0.1))
-    )
+    margin = 0.3 + 0.068 * max(len(short(name)) for name in signals)
+    cell = min(0.7, (WIDTH - 0.2 - margin) / len(signals))
+    width, height = cell * len(signals), min(cell, 0.4) * len(outputs)
+    tall = height + margin + 0.1
+    figure = Figure(figsize=(WIDTH, tall))
+    axes = figure.add_axes((margin / WIDTH, 0.05 / tall, width / WIDTH, height / tall))
     for row, name in enumerate(outputs):
         is_lagged = model.system.graph.blocks[model.system.graph.owner[name]].scaled
         for source, lags in _reads(model, name).items():

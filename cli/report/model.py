@@ -90,8 +90,8 @@ def model_report(title: str, model: Model, data: Data, result: Validation) -> st
         "Graph": [
             Plot(
                 matrix(model),
-                "Each row is a block. Filled cells are what it reads: inputs in orange, other blocks in blue, with "
-                "their lags.",
+                "Each row is a block. Filled cells are what it reads: inputs in orange, predicted signals in blue."
+                " Numbers are lags.",
             ),
             Table(_blocks(model), "The blocks."),
             *[Table(parameters, "The physics parameters.")] * bool(len(parameters)),

@@ -21,7 +21,7 @@ from .options import Training
 from .stage import Outcome, Stage, free_run_error, tapes
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
-_LOOSE, _MARGIN = 10, 1.1  # every second restart has priors this much wider, and must be this much better
+_LOOSE, _MARGIN = 10, 3  # every second restart has priors this much wider, and must be this much better
 _DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
 
 

@@ -118,7 +118,7 @@ def test_loop_says_when_the_plant_is_its_own_model_and_makes_it_wrong(run):
 
 
 def test_init_writes_a_project_that_fits_and_loops_with_hostile_tags_as_text(run, nonlinear_log):
-    nonlinear_log(300).set_axis(["=1+1", "<b>", 'a "$b$ 温度'], axis=1).to_csv("odd.csv", index=False)
+    nonlinear_log(700).set_axis(["=1+1", "<b>", 'a "$b$ 温度'], axis=1).to_csv("odd.csv", index=False)
     run("""init --inputs =1+1 --outputs '<B>' 'a "$b$ 温度' odd.csv --out work/odd.toml""")
     assert run("fit work/odd.toml --json")["scaled_mse"]["model"] < 0.05
     assert all(one["steps not converged"] == 0 for one in run("loop work/odd.toml --json")["runs"].values())

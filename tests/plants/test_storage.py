@@ -62,7 +62,7 @@ def test_a_format_1_file_still_opens_and_controls():
     np.testing.assert_allclose(rest[["y", "slow"]], 14.5)
     assert rest["square"] == pytest.approx(0.16, abs=0.01)
     assert (model.units["y"], model.plant.signals["u"]) == ("°C", "FIC-101.PV")
-    move = Controller(model, mv={"u": MV()}, cv={"slow": CV(setpoint=14.5)}).step(rest)
+    move = Controller(model, mv={"u": MV()}, cv={"y": CV(setpoint=14.5)}).step(rest)
     assert move.inputs["u"] == pytest.approx(0.4, abs=1e-4)
 
 
