@@ -55,15 +55,15 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
     """Bounds within the logged range, and one modest setpoint change for each of the first outputs."""
     spans = (log[[*inputs, *outputs]].max() - log[[*inputs, *outputs]].min()).to_dict()
     horizon = int(np.clip(max(_memory(log.loc[:, name].interpolate()) for name in outputs), 20, 100))
-    mv = {}
+    # The more samples a response takes, the less each one should change the inputs and the estimate.
+    slowness, mv = (horizon / 20) ** 2, {}
     for name in inputs:
         values, span = log[name].to_numpy(), spans[name]
         mv[name] = {
             "low": _tidy(values.min(), span, np.ceil),
             "high": _tidy(values.max(), span, np.floor),
             "max_move": _tidy(span / 10, span),
-            # The more samples a response takes, the smaller each move should be.
-            "move_weight": round((horizon / 20) ** 2, 1),
+            "move_weight": round(slowness, 1),
         }
     # More setpoints than inputs could not all be met.
     cv = {name: {"setpoint": _tidy(log.loc[:, name].mean(), spans[name])} for name in outputs[: len(inputs)]}
@@ -71,7 +71,14 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
         name: {3 * horizon * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
         for i, name in enumerate(list(cv)[:3], start=1)
     }
-    return {"horizon": horizon, "mv": mv, "cv": cv, "steps": 3 * horizon * (len(steps) + 1), "setpoints": steps}
+    return {
+        "horizon": horizon,
+        "adaptation": round(0.1 / slowness, 4),
+        "mv": mv,
+        "cv": cv,
+        "steps": 3 * horizon * (len(steps) + 1),
+        "setpoints": steps,
+    }
 
 
 def starter(
