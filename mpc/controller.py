@@ -49,9 +49,7 @@ class Controller(Regulator):
         super().__init__(mv, cv, model.plant.clock.seconds, model.inputs)
         self.model, self.horizon = model, horizon
         self._problem = Problem(model.system, mv, cv, horizon, moves)
-        self._estimator = Estimator(
-            dynamics(model.system), model.noise, finite(adaptation, "adaptation", positive=True)
-        )
+        self._estimator = Estimator(model, finite(adaptation, "adaptation", positive=True))
         self._solver = _SOLVERS[solver](dynamics(model.system), self._problem)
         self.reset()
 

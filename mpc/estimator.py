@@ -5,14 +5,13 @@ prediction: one that drifts, and one that lasts a single row. The drifting offse
 gets wrong for long, which removes steady error, also on signals that integrate.
 """
 
-from collections.abc import Mapping
-
 import casadi
 import numpy as np
 
+from ..plants import Model
 from ..subnets.arrays import Floats
 from .buffered import Buffered, lapack
-from .dynamics import Dynamics
+from .dynamics import dynamics as lowered
 
 # Standard deviations, in units of a signal's one-step error.
 _PASSING = 0.5
@@ -22,9 +21,10 @@ _LEAST_NOISE, _HIDDEN = 0.01, 0.1
 
 
 class Estimator:
-    def __init__(self, dynamics: Dynamics, noise: Mapping[str, float], adaptation: float) -> None:
+    def __init__(self, model: Model, adaptation: float) -> None:
+        dynamics, noise = lowered(model.system), model.noise
         graph, system = dynamics.graph, dynamics.system
-        self.measured = [name for name in graph.outputs if np.isfinite(system.scales[name].high)]
+        self.measured = model.measured
         self._rows = np.array([graph.row.index(name) for name in self.measured], int)
         sigma = np.maximum([noise.get(name, 0) for name in self.measured], _LEAST_NOISE * system.spreads(self.measured))
         slots, count = len(graph.line), len(self.measured)

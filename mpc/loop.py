@@ -237,7 +237,7 @@ def _ready(
         point = {name: plant.nominal[name] for name in model.inputs}
     else:
         model, scales = plant, plant.system.scales
-        sensors = {name: 0.0 for name in model.outputs if np.isfinite(scales[name].high)}
+        sensors = dict.fromkeys(model.measured, 0.0)
         point = {name: scales[name].centre for name in model.inputs}
     if not np.isclose(model.plant.clock.seconds, controller.seconds):
         raise CalandriaError(

@@ -192,6 +192,9 @@ def _symbolic(equation: Any, operands: Sequence[Array]) -> list[Array]:
     if name == "convert_element_type":
         kind = np.dtype(params["new_dtype"]).kind
         return [_each({"f": lambda x: x, "b": lambda x: x != 0}.get(kind, _truncated), operands[0])]
+    if name == "call_hi_primitive":  # newer JAX keeps functions such as searchsorted whole
+        shapes = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in equation.invars]
+        return _walk(jax.make_jaxpr(params["_prim"].expand)(*shapes), operands)
     if name == "scan":
         return _scan(equation, operands)
     if name == "cond":

@@ -66,6 +66,12 @@ class Model:
         return self.plant.outputs
 
     @property
+    def measured(self) -> list[str]:
+        """The outputs that had readings in training, beyond a starting value. A stated point counts as readings."""
+        stated = [name for name in self.outputs if np.isfinite(self.system.scales[name].high)]
+        return [name for name in stated if name in self.noise or not self.noise]
+
+    @property
     def parameters(self) -> Mapping[str, float]:
         """The physics parameters, by name."""
         system = self.system

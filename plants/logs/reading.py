@@ -185,6 +185,8 @@ def _numeric_clock(table: Table) -> list[int]:
         if kind != "number" or not (is_named or i == 0):
             continue
         values = _values(table.body[name], name, table)
+        if values.dtype == object or np.isnan(values).all():
+            continue
         steps = np.diff(values[np.isfinite(values)])
         one_way = len(steps) > 0 and max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95 and steps.any()
         if len(name) > 2:
@@ -201,8 +203,8 @@ def _index(table: Table, clock: Sequence[str], dayfirst: bool | None) -> pd.Inde
     name, column = clock[0], table.body[clock[0]]
     if pd.api.types.is_datetime64_any_dtype(column):
         return pd.DatetimeIndex(column).as_unit("us")
-    if table.kinds[name] == "number":
-        return stamps.numeric(_values(column, name, table), name, table.units[name], table.notes)
+    if table.kinds[name] == "number" and (values := _values(column, name, table)).dtype != object:
+        return stamps.numeric(values, name, table.units[name], table.notes)
     if table.kinds[name] not in ("date", "clock"):
         raise DataError(f"The column {name!r} holds no times.")
     text: Any = column.astype("str").str.strip()

@@ -59,7 +59,7 @@ def _days(year: Floats, month: Floats, day: Floats) -> Floats:
     year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (year > 1677) & (year < 2262)
     months = np.where(exists, (year - 1970) * 12 + month - 1, 0).astype(int).astype("M8[M]")
-    first, following = (m.astype("M8[D]").astype(int) for m in (months, months + 1))
+    first, following = (m.astype("M8[D]").astype(int) for m in (months, months + np.timedelta64(1, "M")))
     return np.where(exists & (first + day <= following), first + day - 1, np.nan)
 
 
@@ -70,8 +70,9 @@ def _roughness(seconds: Floats) -> float:
 
 
 def _micro(seconds: Floats) -> Any:
+    is_time = np.abs(seconds) < 9e9  # up to the year 2255
     return np.where(
-        np.isfinite(seconds), np.round(np.nan_to_num(seconds) * 1e6).astype("m8[us]"), np.timedelta64("NaT", "us")
+        is_time, np.round(np.where(is_time, seconds, 0) * 1e6).astype("m8[us]"), np.timedelta64("NaT", "us")
     )
 
 
@@ -132,7 +133,8 @@ def epoch_scale(values: Floats) -> float | None:
 
 def numeric(values: Floats, name: str, unit: str, notes: list[str]) -> pd.DatetimeIndex | pd.TimedeltaIndex:
     """A column of numbers that is known to be the time."""
-    middle, step = np.nanmedian(values), np.nanmedian(np.abs(np.diff(values))) if len(values) > 1 else 1
+    known = values[np.isfinite(values)]
+    middle, step = np.nanmedian(values), np.median(np.abs(np.diff(known))) if len(known) > 1 else 1
     word = (unit or re.split(r"[\W_]+", name)[-1]).lower()
     if 1.9e13 < middle < 2.1e13:
         text = pd.Series(values).map("{:.0f}".format)

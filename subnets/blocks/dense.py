@@ -8,13 +8,13 @@ import numpy as np
 from ..arrays import Flags
 from ..errors import whole
 from .block import Tap
-from .lagged import Lagged
+from .lagged import Net
 
 MAX_HIDDEN = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dense(Lagged):
+class Dense(Net):
     """A net whose tanh neurons each see every tap.
 
     >>> Dense(["T1", "T3", "Q1"], lags=[1, 2, 4], hidden=4, linear=False).count()
@@ -23,20 +23,10 @@ class Dense(Lagged):
 
     hidden: int = 5
     """The number of hidden neurons."""
-    linear: bool = True
-    """A linear path beside the net, started from least squares."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         whole(self.hidden, "hidden", 1, MAX_HIDDEN)
-
-    @property
-    def has_linear_path(self) -> bool:
-        return self.linear
-
-    @property
-    def is_random(self) -> bool:
-        return True
 
     def connections(self, taps: Sequence[Tap]) -> Flags:
         return np.ones((self.hidden, len(taps)), bool)

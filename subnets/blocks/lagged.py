@@ -138,3 +138,19 @@ class Lagged(Block):
             solution = np.linalg.lstsq(design, target[rows])[0]
             weights["bias"][i], weights["linear"][i, used] = solution[0], solution[1:]
         return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Net(Lagged):
+    """A lagged block that has hidden neurons."""
+
+    linear: bool = True
+    """A linear path beside the net, started from least squares. False gives the net of the source paper."""
+
+    @property
+    def has_linear_path(self) -> bool:
+        return self.linear
+
+    @property
+    def is_random(self) -> bool:
+        return True

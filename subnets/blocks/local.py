@@ -7,11 +7,11 @@ import numpy as np
 
 from ..arrays import Flags
 from .block import Tap
-from .lagged import Lagged
+from .lagged import Net
 
 
 @dataclass(frozen=True, kw_only=True)
-class Local(Lagged):
+class Local(Net):
     """A net with two tanh neurons for each signal and one for each time instant.
 
     A signal's neurons see all its lags; an instant's neuron sees every signal at that lag (Russell, Bakker
@@ -20,17 +20,6 @@ class Local(Lagged):
     >>> Local(["T1", "T3", "Q1"], lags=[1, 2, 4], linear=False).count()
     59
     """
-
-    linear: bool = True
-    """A linear path beside the net, started from least squares. False gives the paper's net."""
-
-    @property
-    def has_linear_path(self) -> bool:
-        return self.linear
-
-    @property
-    def is_random(self) -> bool:
-        return True
 
     def connections(self, taps: Sequence[Tap]) -> Flags:
         signals = dict.fromkeys(tap.signal for tap in taps)

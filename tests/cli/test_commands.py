@@ -159,6 +159,7 @@ def test_runs_have_their_own_constants_and_initial_values(run):
     fitted = run("fit --json")
     assert fitted["parameters"]["k"] == pytest.approx(0.2, rel=1e-4)
     assert fitted["free_run_rmse"]["model"]["y"] < 1e-3
+    assert load("plant.cal").measured == ["y"]
 
 
 def test_the_fit_never_sees_the_validation_rows(run):
