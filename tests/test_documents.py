@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from calandria.plants import compare
 
 ROOT = Path(__file__).parent.parent
 SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -28,5 +29,6 @@ def test_the_industrial_evaporator_is_modelled_and_controlled(data, monkeypatch)
     monkeypatch.setattr(sys, "argv", ["example", str(data / "daisy" / "evaporator.dat")])
     result = runpy.run_path(str(ROOT / "examples" / "industrial_evaporator.py"))
     assert result["horizons"].loc[100, "nets"] < 0.5 * result["horizons"].loc[100, "hold last value"]
+    assert compare(result["models"], result["second"], warmup=50).score["nets"] < 0.5
     assert set(result["loop"].steps["status"]) == {"ok"}
     assert abs(result["error"][-40:].mean()) < 0.03

@@ -29,7 +29,7 @@ def is_long(body: pd.DataFrame, index: pd.Index) -> dict[str, str] | None:
     if "tag" in roles and "value" in roles:
         return roles
     # Whatever the names: with a word and a value in each row, a clock that keeps repeating is not one tag of states.
-    if body.shape[1] == 2 and index.duplicated().mean() > 0.3:
+    if body.shape[1] == 2 and index.duplicated().sum() > 0.3 * len(index):
         tag, value = sorted(body, key=lambda name: body[name].nunique())
         if body[tag].astype("str").str.contains("[A-Za-z]{1}").all() and body[tag].nunique() > 1:
             return {"tag": tag, "value": value}

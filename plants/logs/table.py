@@ -125,9 +125,7 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
         if not proven and separator != ";" and "," not in "".join(map("".join, layout.sample))
         else None
     )
-    source = io.BytesIO(text.encode())
-    source.seek(len("".join(head[: layout.first]).encode()))
-    body = _body(source, layout, separator, known)
+    body = _body(text, sum(map(len, head[: layout.first])), layout, separator, known)
     notes = [f"{layout.skipped} line(s) above the data are passed over."] * bool(layout.skipped)
     if separator == WHITESPACE:
         _require_full_rows(body, layout)
@@ -137,18 +135,28 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
     return table
 
 
-def _body(source: io.BytesIO, layout: Layout, separator: str, decimal: str | None) -> pd.DataFrame:
+class _Rest(io.TextIOBase):
+    """A text from `start` on, as a file. `io.StringIO` would copy it, at four bytes to a character."""
+
+    def __init__(self, text: str, start: int) -> None:
+        self._text, self._place = text, start
+
+    def read(self, size: int | None = -1) -> str:
+        piece = self._text[self._place : None if size is None or size < 0 else self._place + size]
+        self._place += len(piece)
+        return piece
+
+
+def _body(text: str, start: int, layout: Layout, separator: str, decimal: str | None) -> pd.DataFrame:
     """One call of pandas' fast parser. It reads numbers only where the decimal mark is beyond doubt."""
     is_timed = any(kind in ("date", "clock") for kind in layout.kinds)
     numeric = [i for i, kind in enumerate(layout.kinds) if kind == "number" and decimal and decimal != separator]
     # Without a clock, a row of "Bad" is a sample and an empty row is not, so the words have to stay.
     words = {cell for column in layout.sample for cell in set(column) if is_timed and cells.kind(cell) == "missing"}
-    start = source.tell()
 
     def parsed(width: int) -> pd.DataFrame:
-        source.seek(start)
         return pd.read_csv(
-            source,
+            _Rest(text, start),
             sep=r"\s+" if separator == WHITESPACE else separator,
             header=None,
             names=range(width),
@@ -166,10 +174,7 @@ def _body(source: io.BytesIO, layout: Layout, separator: str, decimal: str | Non
         try:
             body = parsed(len(layout.kinds))
         except (pd.errors.ParserError, pd.errors.ParserWarning):
-            width = max(
-                len(line.split(None if separator == WHITESPACE else separator.encode()))
-                for line in source.getvalue().splitlines()
-            )
+            width = max(len(line.split(None if separator == WHITESPACE else separator)) for line in text.splitlines())
             try:
                 body = parsed(min(width, MAX_COLUMNS))
             except (pd.errors.ParserError, pd.errors.ParserWarning) as error:

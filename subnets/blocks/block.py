@@ -32,6 +32,8 @@ class Parameter:
     """How far an entry is expected to move from its start: the standard deviation of the ridge penalty."""
     size: float = 1.0
     """A typical magnitude, in which the trainer measures its steps."""
+    saturates: bool = False
+    """Whether it weighs a bounded term. Far from the data such a term is flat, so the block must be stable without it."""
 
 
 class Block(ABC):

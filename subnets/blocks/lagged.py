@@ -117,7 +117,10 @@ class Lagged(Block):
             "output": np.ones((count, neurons), bool),
         }
         priors = _PRIORS if self.has_linear_path else dict.fromkeys(masks, np.inf)
-        return {name: Parameter(mask, self.is_trained, priors[name]) for name, mask in masks.items()}
+        return {
+            name: Parameter(mask, self.is_trained, priors[name], saturates=name == "output")
+            for name, mask in masks.items()
+        }
 
     def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         """Least squares on the linear path with a silent net beside it; without that path, a random net."""

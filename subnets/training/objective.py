@@ -45,6 +45,7 @@ class Objective:
         self.ridge = self._priors**-2
         # A mode may grow e-fold over the longest record, so that a signal which integrates has room to be fitted.
         self._most_growth = 1 + min(1e-3, 1 / max(len(tape.readings) for tape in tapes)) if stable else np.inf
+        self._saturating = [system.places[key] for key, parameter in system.parameters.items() if parameter.saturates]
         self._batches = batches(system, tapes, window)
         self._counts = sum(windows.weights.sum((0, 1)) for windows, _ in self._batches)
         self._variances = system.spreads(system.graph.row) ** 2
@@ -64,10 +65,13 @@ class Objective:
         return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
     def is_stable(self, x: Floats) -> bool:
-        """Or is allowed not to be."""
-        return (
-            np.isinf(self._most_growth) or growth(self.program, self.theta(x), self._batches[0][0]) <= self._most_growth
-        )
+        """Both near the data, and far from it, where only the linear paths act. Or it is allowed not to be."""
+        if np.isinf(self._most_growth):
+            return True
+        near, far = self.theta(x), self.theta(x)
+        for place in self._saturating:
+            far[place] = 0
+        return all(growth(self.program, theta, self._batches[0][0]) <= self._most_growth for theta in (near, far))
 
     def first_point(self) -> Point:
         """The start. If it is unstable or runs away from the data, the regularised blocks are shrunk towards zero."""

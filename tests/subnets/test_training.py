@@ -113,6 +113,20 @@ def test_training_recovers_from_an_unstable_start(linear_log):
     assert error(model, linear_log(seed=1)) < 1e-8
 
 
+def test_a_net_may_not_hide_an_unstable_linear_path(levels):
+    """This plant is steadied only by a saturating term, so an exact copy of it would run away on large inputs."""
+    u, y = levels(np.random.default_rng(0), 600), np.zeros(600)
+    for t in range(1, 600):
+        y[t] = 1.1 * y[t - 1] - np.tanh(y[t - 1]) + 0.7 * u[t - 1]
+    plant, log = Plant({"y": Local(["u"], lags=1)}), pd.DataFrame({"u": u, "y": y})
+    far = pd.DataFrame({"u": np.full(400, 5.0), "y": 0.0})
+    assert (
+        plant.fit(log).simulate(far)["y"].abs().max()
+        < 1e4
+        < plant.fit(log, stable=False).simulate(far)["y"].abs().max()
+    )
+
+
 def two_lags(u):
     """dx/dt = 0.5 (u - x) and dy/dt = 0.2 (x - y), sampled exactly at 1 s."""
     a, b = np.exp(-0.5), np.exp(-0.2)
