@@ -33,7 +33,7 @@ class Parameter:
     size: float = 1.0
     """A typical magnitude, in which the trainer measures its steps."""
     saturates: bool = False
-    """Whether it weighs a bounded term. Far from the data such a term is flat, so the block must be stable without it."""
+    """Whether it weighs a bounded term, which is flat far from the data. The graph must be stable without it."""
 
 
 class Block(ABC):
