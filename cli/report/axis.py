@@ -21,7 +21,8 @@ class TimeAxis:
         indices: list[Any] = [log.index for log in logs]
         self._is_dated = all(isinstance(index, pd.DatetimeIndex) for index in indices)
         if self._is_dated:
-            parts, self.label = [matplotlib.dates.date2num(index.tz_localize(None).to_numpy()) for index in indices], ""
+            parts = [matplotlib.dates.date2num(index.tz_localize(None).to_numpy()) for index in indices]
+            self.label = f"from {min(index[0].date() for index in indices)}"
         else:
             is_timed = all(isinstance(index, pd.TimedeltaIndex) for index in indices)
             parts = [np.array(index.total_seconds() if is_timed else np.arange(len(index)), float) for index in indices]
