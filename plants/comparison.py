@@ -41,6 +41,12 @@ class Comparison:
         return f"RMSE, {'free run' if self.steps is None else f'{self.steps} step(s) ahead'}\n{table}"
 
 
+def logged(model: Model, log: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The readings of `names` as `model` defines them, with NaN for those that `log` lacks."""
+    named = with_signals(log, model.plant.signals, model.plant.clock, names, optional=names)
+    return named.reindex(columns=names).astype(float)
+
+
 def compare(
     models: Mapping[str, Model],
     log: Logs,
@@ -69,18 +75,14 @@ def compare(
         for name, model in models.items()
     }
 
-    def outputs(frame: pd.DataFrame) -> pd.DataFrame:
-        named = with_signals(frame, first.plant.signals, first.plant.clock, signals, optional=signals)
-        return named.reindex(columns=signals).astype(float)
-
     def held(frame: pd.DataFrame) -> pd.DataFrame:
         """With nothing read yet, the last value is the training mean."""
-        seen = outputs(frame)
+        seen = logged(first, frame, signals)
         seen.iloc[warmup if steps is None else len(seen) :] = np.nan
         return seen.ffill().shift(steps or 0).fillna({name: first.system.scales[name].centre for name in signals})
 
     scored = slice(warmup if steps is None else max(warmup - 1, 0) + steps, None)
-    targets, rmse = np.concatenate([outputs(frame).to_numpy()[scored] for frame in truths]), {}
+    targets, rmse = np.concatenate([logged(first, frame, signals).to_numpy()[scored] for frame in truths]), {}
     for name, parts in {**runs, BASELINE: list(map(held, logs))}.items():
         squares, counts = squared_errors(np.concatenate([part[signals].to_numpy()[scored] for part in parts]), targets)
         rmse[name] = np.sqrt(squares / np.where(counts, counts, np.nan))

@@ -17,7 +17,6 @@ from ..subnets.frozen import Frozen
 from ..subnets.graph.start import first_row, settle
 from ..subnets.graph.system import System
 from ..subnets.graph.tape import Tape
-from ..subnets.graph.wiring import Graph
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Step, train
 from .plant import Name, Plant, outputs_of
@@ -99,7 +98,7 @@ class Model:
             raise CalandriaError("Every block is fitted already. Swap one first, or pass refit=True to start again.")
         logs, plant = frames(log), self.plant
         columns = {name for frame in logs.values() for name in frame} | set(plant.signals)
-        graph = Graph({outputs_of(key): block for key, block in plant.blocks.items()}, columns)
+        graph = plant.wired(columns)
         records, stopping = (
             [record(frame, graph, plant.clock, plant.signals, label) for label, frame in group.items()]
             for group in (logs, {} if stop is None else frames(stop, "the stopping log"))

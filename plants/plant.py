@@ -1,6 +1,6 @@
 """A plant: blocks wired by name, before they have seen data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,7 @@ class Plant:
                 raise StructureError(f"{key!r} needs a block such as Local, Dense, ARX or Physics, not {block!r}.")
         if self.substeps is not None:
             whole(self.substeps, "substeps", 1, MAX_SUBSTEPS)
-        graph = Graph({outputs_of(key): block for key, block in self.blocks.items()})
+        graph = self.wired()
         for outputs, block in graph.blocks.items():
             check_kernel(outputs, block)
         object.__setattr__(self, "blocks", Frozen({key: graph.blocks[outputs_of(key)] for key in self.blocks}))
@@ -74,6 +74,10 @@ class Plant:
     @property
     def outputs(self) -> tuple[str, ...]:
         return self.graph.outputs
+
+    def wired(self, columns: Collection[str] = ()) -> Graph:
+        """The graph for data with these `columns`, none of which is then taken for an expression."""
+        return Graph({outputs_of(key): block for key, block in self.blocks.items()}, columns)
 
     def swap(self, signal: Name, block: Block) -> "Plant":
         """This plant with another block for `signal`."""

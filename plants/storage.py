@@ -17,7 +17,6 @@ from ..subnets.errors import finite, whole
 from ..subnets.frozen import Frozen
 from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.system import Scale, System, declared
-from ..subnets.graph.wiring import Graph
 from ..subnets.training.schedule import Step
 from .files import as_json, name_of, write
 from .keywords import KINDS, block_from, table_of
@@ -129,7 +128,7 @@ def _model(description: dict[str, Any], archive: zipfile.ZipFile, code: list[Cal
         for key, table in zip(keys, description["blocks"], strict=True)
     }
     plant = Plant(blocks, **description["plant"])
-    graph = Graph({outputs_of(key): block for key, block in plant.blocks.items()}, description["inputs"])
+    graph = plant.wired(description["inputs"])
     stored = {(tuple(entry["block"]), entry["name"]): i for i, entry in enumerate(description["arrays"])}
     values = {}
     for key, parameter in declared(graph, graph.blocks).items():

@@ -9,8 +9,7 @@ import pandas as pd
 
 from ..subnets import ARX, CalandriaError, DataError
 from ..subnets.errors import listed
-from .comparison import BASELINE, Comparison, compare
-from .logs.signals import with_signals
+from .comparison import BASELINE, Comparison, compare, logged
 from .model import Model, squared_errors
 from .records import Logs, frames
 
@@ -27,11 +26,6 @@ class Validation:
     """Of the one-step residuals. A row for each lag; columns by output, and then by itself or an input."""
     band: pd.Series
     """The size that 95 % of the correlations of a white residual stay under."""
-
-
-def _columns(model: Model, log: pd.DataFrame, names: list[str]) -> np.ndarray:
-    named = with_signals(log, model.plant.signals, model.plant.clock, names, optional=names)
-    return named.reindex(columns=names).to_numpy(float)
 
 
 def _linear_twin(model: Model, signals: list[str], training: Logs) -> Model:
@@ -52,7 +46,7 @@ def _held_horizons(model: Model, log: Logs, signals: list[str], up_to: int) -> p
     """The RMSE of holding the last value, over the rows that `Model.horizons` scores."""
     sums, first = np.zeros((up_to, 2, len(signals))), max(model.system.graph.memory - 1, 0)
     for frame in frames(log).values():
-        values = _columns(model, frame, signals)
+        values = logged(model, frame, signals).to_numpy()
         held = pd.DataFrame(values).ffill().fillna(pd.Series(model.system.centres(signals))).to_numpy()
         for n in range(1, min(up_to + 1, len(values) - first)):
             sums[n - 1] += squared_errors(held[first:-n], values[first + n :])
@@ -73,10 +67,10 @@ def horizon_study(models: Mapping[str, Model], log: Logs, up_to: int | None = No
 def _correlations(model: Model, logs: list[pd.DataFrame], signals: list[str]) -> tuple[pd.DataFrame, pd.Series]:
     inputs, parts = list(model.inputs), []
     for log in logs:
-        residuals = _columns(model, log, signals) - model.predict(log)[signals].to_numpy()
+        residuals = logged(model, log, signals).to_numpy() - model.predict(log)[signals].to_numpy()
         # Empty rows keep a lag from reaching into the record before.
         parts += [np.full((_LAGS, len(signals) + len(inputs)), np.nan)]
-        parts += [np.hstack([residuals, _columns(model, log, inputs)])[model.system.graph.memory :]]
+        parts += [np.hstack([residuals, logged(model, log, inputs).to_numpy()])[model.system.graph.memory :]]
     series = np.ma.masked_invalid(np.concatenate(parts))
     known = (~np.ma.getmaskarray(series)).astype(float)
     standard, n = ((series - series.mean(0)) / series.std(0)).filled(0), len(signals)

@@ -11,10 +11,8 @@ import pandas as pd
 from ...plants import Plant, Prepared, prepare, read_log
 from ...plants.keywords import checked
 from ...plants.logs.signals import sources
-from ...plants.plant import outputs_of
 from ...subnets import CalandriaError
 from ...subnets.errors import require_known
-from ...subnets.graph.wiring import Graph
 from ...subnets.progress import track
 from .file import READING, Project
 
@@ -46,9 +44,7 @@ def prepared_for(
     signals = {name: text for plant in plants for name, text in plant.signals.items()}
     signals |= {name: repr(value) for name, value in constants.items()}
     columns = dict.fromkeys(name for log in logs for name in log)
-    graphs = [
-        Graph({outputs_of(key): block for key, block in plant.blocks.items()}, {*columns, *signals}) for plant in plants
-    ]
+    graphs = [plant.wired({*columns, *signals}) for plant in plants]
     # A log that was written under the short names has no need of the tags.
     signals = {name: text for name, text in signals.items() if name not in columns or name in constants}
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 
-def number(value: object, digits: int = 3) -> str:
-    """Significant figures for a float, with no exponent in the usual range."""
+def number(value: object) -> str:
+    """Three significant figures for a float, with no exponent in the usual range."""
     if not isinstance(value, float | np.floating):
         return str(value)
     if np.isnan(value):
         return ""
-    if 0.9995 * 10 ** (digits - 1) <= abs(value) < 1e6:
+    if 99.95 <= abs(value) < 1e6:
         return f"{value:,.0f}"
-    return f"{value:#.{digits}g}" if value else "0"
+    return f"{value:#.3g}" if value else "0"
 
 
 def exact(table: pd.DataFrame) -> pd.DataFrame:
