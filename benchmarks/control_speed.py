@@ -14,20 +14,19 @@ import json
 import os
 import platform
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import casadi
 import numpy as np
 import pandas as pd
+import peers
 from calandria.mpc import CV, MV, Controller, closed_loop
 from calandria.mpc.dynamics import dynamics
 from calandria.plants import Model
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import Local
 
-HERE = Path(__file__).parent
 STEPS = 100
 CHANGES = {
     "T2": {5: 1.5, 55: -1.5},
@@ -36,15 +35,6 @@ CHANGES = {
     "L2": {5: -0.2, 55: 0.3},
     "L3": {55: -0.15},
 }
-
-
-def peer_environment() -> Path:
-    folder = HERE.parent / ".venv-do-mpc"
-    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([python, "-m", "pip", "install", "-q", "do-mpc", f"casadi=={casadi.__version__}"], check=True)
-    return python
 
 
 def state_space(model: Model, rest: pd.Series) -> tuple[casadi.Function, list[str]]:
@@ -69,7 +59,7 @@ def main() -> None:
     parser.add_argument("--horizons", type=int, nargs="+", default=[20, 60])
     parser.add_argument("--peer-python", type=Path)
     arguments = parser.parse_args()
-    python = arguments.peer_python or peer_environment()
+    python = arguments.peer_python or peers.environment("do-mpc", "do-mpc", f"casadi=={casadi.__version__}")
 
     reference = evaporator()
     train, stop, _ = reference.trials(seed=0)
@@ -104,7 +94,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "exchange.json")
             path.write_text(json.dumps(problem))
-            subprocess.run([python, HERE / "peers" / "do_mpc_step.py", path], check=True)
+            subprocess.run([python, peers.FOLDER / "do_mpc_step.py", path], check=True)
             peer = json.loads(path.read_text())
         runs = {
             "Calandria": (

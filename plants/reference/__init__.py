@@ -6,8 +6,9 @@ from .analytical import analytical_evaporator
 from .evaporator import evaporator
 from .reference import Reference, Trial
 from .subnets import evaporator_graph
+from .wide_milk import wide_milk
 
-REFERENCES = {"evaporator": evaporator, "evaporator-milk": partial(evaporator, "milk")}
+REFERENCES = {"evaporator": evaporator, "evaporator-milk": partial(evaporator, "milk"), "wide-milk": wide_milk}
 """By the names that commands and project files use."""
 
-__all__ = ["REFERENCES", "Reference", "Trial", "analytical_evaporator", "evaporator", "evaporator_graph"]
+__all__ = ["REFERENCES", "Reference", "Trial", "analytical_evaporator", "evaporator", "evaporator_graph", "wide_milk"]

@@ -30,6 +30,8 @@ class Reference:
     units: Mapping[str, str]
     hold: tuple[float, float]
     """The shortest and longest time for which a trial holds an input, in seconds."""
+    minutes: tuple[float, float, float] = (120, 90, 53)
+    """The lengths of its three standard trials."""
 
     def trial(self, minutes: float, *, seed: int | np.random.SeedSequence = 0) -> Trial:
         """From rest, move every input at once between random levels, at random times."""
@@ -48,6 +50,7 @@ class Reference:
         return Trial(log, truth)
 
     def trials(self, *, seed: int = 0) -> tuple[Trial, Trial, Trial]:
-        """Independent trials of 120, 90 and 53 minutes, for training, stopping and validation."""
-        train, stop, validation = np.random.SeedSequence(seed).spawn(3)
-        return self.trial(120, seed=train), self.trial(90, seed=stop), self.trial(53, seed=validation)
+        """Independent trials for training, stopping and validation."""
+        seeds = np.random.SeedSequence(seed).spawn(3)
+        train, stop, validation = (self.trial(m, seed=s) for m, s in zip(self.minutes, seeds, strict=True))
+        return train, stop, validation
