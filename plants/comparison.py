@@ -63,7 +63,7 @@ def compare(
     if not isinstance(models, Mapping) or not models or BASELINE in models:
         raise CalandriaError(f'Give the models by name, as in {{"net": model}}; {BASELINE!r} is taken.')
     first = next(iter(models.values()))
-    memory = max(model.system.graph.memory for model in models.values())
+    memory = max(model.system.graph.warmup for model in models.values())
     warmup = memory if warmup is None else whole(warmup, "warmup", 0)
     logs = list(frames(log).values())
     truths = logs if truth is None else list(frames(truth, "the truth").values())

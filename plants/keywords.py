@@ -9,10 +9,10 @@ from typing import Any
 
 import pydantic
 
-from ..subnets import ARX, Block, CalandriaError, Dense, Local, Physics
+from ..subnets import ARX, Block, CalandriaError, Dense, Local, Physics, StateSpace
 from ..subnets.errors import require_known
 
-KINDS: tuple[type[Block], ...] = (Local, Dense, ARX, Physics)
+KINDS: tuple[type[Block], ...] = (Local, Dense, ARX, StateSpace, Physics)
 _CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 

@@ -14,7 +14,8 @@ from ..subnets.arrays import Floats
 from ..subnets.blocks.block import Outputs
 from ..subnets.errors import finite, listed, require_known, whole
 from ..subnets.frozen import Frozen
-from ..subnets.graph.start import first_row, settle
+from ..subnets.graph.hidden import with_estimated_start
+from ..subnets.graph.start import settle, tape_of
 from ..subnets.graph.system import System
 from ..subnets.graph.tape import Tape
 from ..subnets.training.options import Training
@@ -137,7 +138,7 @@ class Model:
         Measured outputs are read in the first `warmup` rows only (by default, as many as the longest lag), and
         are returned there as they are. An output with no reading starts from `initial`, or else at rest.
         """
-        warmup = self.system.graph.memory if warmup is None else whole(warmup, "warmup", 0)
+        warmup = self.system.graph.warmup if warmup is None else whole(warmup, "warmup", 0)
         tape = self._tape(log, warmup, initial)
         return self._like(log, tape.play(self.system, warmup).rows[tape.lead :])
 
@@ -160,7 +161,7 @@ class Model:
         Predictions start from every row that has a full history behind it.
         """
         logs, graph = frames(log).values(), self.system.graph
-        first, longest = max(graph.memory - 1, 0), max(map(len, logs))
+        first, longest = max(graph.warmup - 1, 0), max(map(len, logs))
         if whole(up_to, "up_to", 1) >= longest - first:
             raise CalandriaError(f"A log of {longest} rows allows up_to={longest - first - 1} at most, not {up_to}.")
         squares, counts = np.zeros((2, up_to, len(graph.row)))
@@ -181,7 +182,8 @@ class Model:
         }
         require_known(given, self.outputs, "an output of the model")
         series = record(log, self.system.graph, self.plant.clock, self.plant.signals)
-        return Tape.of(self.system, series, first_row(self.system, series, rows, given, at_rest=True))
+        tape = tape_of(self.system, series, rows, given, at_rest=True)
+        return with_estimated_start(self.system, tape, rows, self.system.theta)
 
     def _like(self, log: pd.DataFrame, rows: Floats) -> pd.DataFrame:
         predicted = pd.DataFrame(rows, log.index, list(self.system.graph.row))[list(self.outputs)]

@@ -44,7 +44,7 @@ def _linear_twin(model: Model, signals: list[str], training: Logs) -> Model:
 
 def _held_horizons(model: Model, log: Logs, signals: list[str], up_to: int) -> pd.DataFrame:
     """The RMSE of holding the last value, over the rows that `Model.horizons` scores."""
-    sums, first = np.zeros((up_to, 2, len(signals))), max(model.system.graph.memory - 1, 0)
+    sums, first = np.zeros((up_to, 2, len(signals))), max(model.system.graph.warmup - 1, 0)
     for frame in frames(log).values():
         values = logged(model, frame, signals).to_numpy()
         held = pd.DataFrame(values).ffill().fillna(pd.Series(model.system.centres(signals))).to_numpy()
@@ -56,7 +56,7 @@ def _held_horizons(model: Model, log: Logs, signals: list[str], up_to: int) -> p
 
 def horizon_study(models: Mapping[str, Model], log: Logs, up_to: int | None = None) -> dict[str, pd.DataFrame]:
     """Each model's `horizons`, and those of holding the last value. By default to 100, or half of a short log."""
-    first, memory = next(iter(models.values())), max(model.system.graph.memory for model in models.values())
+    first, memory = next(iter(models.values())), max(model.system.graph.warmup for model in models.values())
     up_to = up_to or int(np.clip((max(map(len, frames(log).values())) - memory) // 2, 1, 100))
     tables = {name: model.horizons(log, up_to=up_to) for name, model in models.items()}
     if not (signals := list(next(iter(tables.values())))):
@@ -70,7 +70,7 @@ def _correlations(model: Model, logs: list[pd.DataFrame], signals: list[str]) ->
         residuals = logged(model, log, signals).to_numpy() - model.predict(log)[signals].to_numpy()
         # Empty rows keep a lag from reaching into the record before.
         parts += [np.full((_LAGS, len(signals) + len(inputs)), np.nan)]
-        parts += [np.hstack([residuals, logged(model, log, inputs).to_numpy()])[model.system.graph.memory :]]
+        parts += [np.hstack([residuals, logged(model, log, inputs).to_numpy()])[model.system.graph.warmup :]]
     series = np.ma.masked_invalid(np.concatenate(parts))
     known = (~np.ma.getmaskarray(series)).astype(float)
     standard, n = ((series - series.mean(0)) / series.std(0)).filled(0), len(signals)

@@ -5,6 +5,7 @@ from .blocks.block import Block, Parameter, Tap
 from .blocks.dense import Dense
 from .blocks.local import Local
 from .blocks.physics import Physics
+from .blocks.statespace import StateSpace
 from .errors import CalandriaError, DataError, FitError, StructureError
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Local",
     "Parameter",
     "Physics",
+    "StateSpace",
     "StructureError",
     "Tap",
 ]

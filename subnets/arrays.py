@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
@@ -42,12 +43,34 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1)
 
 
+@jax.custom_jvp
+def times(matrix: Array, vector: Array) -> Array:
+    """``matrix @ vector`` over any leading axes, for a block's kernel.
+
+    As sums of products it fuses into the loop over time, where tiny matrix products would each be a library call.
+    Its derivatives are taken for many rows at once, and there the library is the faster.
+    """
+    return (matrix * vector[..., None, :]).sum(-1)
+
+
+times.defjvps(
+    lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", change, vector),
+    lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", matrix, change),
+)
+
+
 def padded(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:
     """`array` in the leading corner of a larger one."""
     array = np.asarray(array)
     result = np.full(shape, fill, array.dtype)
     result[tuple(slice(size) for size in array.shape)] = array
     return result
+
+
+def bridged(series: Floats) -> Floats:
+    """Straight lines across the gaps. Never for a series that is scored."""
+    known = np.flatnonzero(np.isfinite(series))
+    return np.interp(np.arange(len(series)), known, series[known]) if known.size else series
 
 
 def common_shape(arrays: tuple[Array, ...]) -> tuple[int, ...]:

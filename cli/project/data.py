@@ -111,5 +111,5 @@ def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
     if not groups["train"]:
         raise CalandriaError('No run is left for training. Give one of them use = "train".')
     if not groups["validation"]:
-        groups["train"], groups["validation"] = _hold_out(groups["train"], project.validation, plant.graph.memory)
+        groups["train"], groups["validation"] = _hold_out(groups["train"], project.validation, plant.graph.warmup)
     return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], notes)

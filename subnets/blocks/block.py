@@ -68,6 +68,15 @@ class Block(ABC):
         """The scalar parameters that belong to the whole plant by name, with their starting values."""
         return {}
 
+    @property
+    def warmup(self) -> int:
+        """The rows of readings that settle its hidden states."""
+        return 0
+
+    def hidden_states(self, outputs: Outputs) -> Outputs:
+        """Signals of its own, which no log holds. Its kernel gives them after the outputs, and its taps read them."""
+        return ()
+
     def sharing(self, pool: Mapping[str, "Block"]) -> "Block":
         """This block, knowing which block of the plant declares each shared parameter."""
         return self
@@ -91,7 +100,10 @@ class Block(ABC):
 
     @abstractmethod
     def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-        """Starting values, from the taps ``x[rows, k]`` and targets ``y[rows, n]``. NaN is not measured."""
+        """Starting values, from the taps ``x[rows, k]`` and targets ``y[rows, n]``.
+
+        NaN is not measured, and a row of it lies between records.
+        """
 
     def count(self, *outputs: str) -> int:
         """The number of parameters when the block predicts `outputs` (by default, one signal)."""

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Flags, Floats
+from ..arrays import Array, Flags, Floats, times
 from ..errors import StructureError, listed, whole
 from ..frozen import Frozen
 from .block import Block, Kernel, Outputs, Parameter, Tap
@@ -25,9 +25,8 @@ Reads = Sequence[str] | Mapping[str, Lags]
 
 def network(weights: dict[str, Array], x: Array) -> Array:
     """y = bias + linear x + output tanh(hidden x + threshold)"""
-    # Sums of products fuse into one loop; tiny matrix products would each be a library call.
-    neurons = jnp.tanh((weights["hidden"] * x).sum(-1) + weights["threshold"])
-    return weights["bias"] + (weights["linear"] * x).sum(-1) + (weights["output"] * neurons).sum(-1)
+    neurons = jnp.tanh(times(weights["hidden"], x) + weights["threshold"])
+    return weights["bias"] + times(weights["linear"], x) + times(weights["output"], neurons)
 
 
 def _spelled_out(lags: Lags, name: str) -> tuple[int, ...]:
@@ -35,6 +34,21 @@ def _spelled_out(lags: Lags, name: str) -> tuple[int, ...]:
     if isinstance(lags, Iterable) and not isinstance(lags, str):
         return tuple(sorted({whole(lag, f"Each of {name}", 0, MAX_LAG) for lag in lags}))
     return tuple(range(1, whole(lags, name, 0, MAX_LAG) + 1)) or (0,)
+
+
+def lags_by_read(reads: Reads, lags: Lags | None, default: int) -> Frozen[str, tuple[int, ...]]:
+    reads = [reads] if isinstance(reads, str) else reads
+    if not isinstance(reads, Iterable) or not all(isinstance(read, str) and read for read in reads):
+        raise StructureError(f"reads must be a list of signal names, not {reads!r}.")
+    if not isinstance(reads, Mapping):
+        result = dict.fromkeys(reads, _spelled_out(default if lags is None else lags, "lags"))
+    elif lags is None:
+        result = {read: _spelled_out(own, f"the lags of {read!r}") for read, own in reads.items()}
+    else:
+        raise StructureError("Give the lags either in reads or as lags=, not both.")
+    if not all(result.values()):
+        raise StructureError("A list of lags is empty. Give each read at least one lag.")
+    return Frozen(result)
 
 
 def _usable(x: Floats, y: Floats) -> tuple[Flags, Flags]:
@@ -61,20 +75,9 @@ class Lagged(Block):
     """The block's own lags; 0 for none. The default is `lags`, or 2 when `reads` is a mapping."""
 
     def __post_init__(self) -> None:
-        reads = [self.reads] if isinstance(self.reads, str) else self.reads
-        if not isinstance(reads, Iterable) or not all(isinstance(read, str) and read for read in reads):
-            raise StructureError(f"reads must be a list of signal names, not {self.reads!r}.")
-        common = _spelled_out(2 if self.lags is None else self.lags, "lags")
-        if isinstance(reads, Mapping):
-            if self.lags is not None:
-                raise StructureError("Give the lags either in reads or as lags=, not both.")
-            lags = {read: _spelled_out(own, f"the lags of {read!r}") for read, own in reads.items()}
-        else:
-            lags = dict.fromkeys(reads, common)
-        if not all(lags.values()):
-            raise StructureError("A list of lags is empty. Give each read at least one lag.")
+        lags, common = lags_by_read(self.reads, self.lags, 2), _spelled_out(2 if self.lags is None else self.lags, "lags")
         feedback = common if self.feedback is None else _spelled_out(self.feedback, "feedback")
-        object.__setattr__(self, "reads", Frozen(lags))
+        object.__setattr__(self, "reads", lags)
         object.__setattr__(self, "lags", None)
         object.__setattr__(self, "feedback", tuple(lag for lag in feedback if lag))
 

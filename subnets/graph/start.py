@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import DataError
+from .hidden import with_estimated_start
 from .rollout import PIECE, run
 from .system import System
 from .tape import Record, Tape, lagged, now
@@ -30,16 +31,15 @@ def settle(system: System, known: Mapping[str, float]) -> dict[str, float]:
     return {name: float(value) for name, value, rests in zip(graph.row, rows[-1], resting, strict=True) if rests}
 
 
-def first_row(
-    system: System, record: Record, rows: int | None, given: Mapping[str, float], *, at_rest: bool
-) -> dict[str, float]:
-    """The outputs' values in a record's first row.
+def tape_of(system: System, record: Record, rows: int | None, given: Mapping[str, float], *, at_rest: bool) -> Tape:
+    """A record's tape, with a first value for each signal that has dynamics.
 
-    In order of preference: `given`, that row's reading, the block's own initial value, the first reading
-    within `rows`, the value `at_rest` under the first inputs, and the training mean.
+    In order of preference: `given`, that row's reading, the block's own initial value, the first reading within `rows`,
+    the value `at_rest` under the first inputs, and the training mean. For a hidden signal, the last two are only
+    guesses, which `with_estimated_start` improves.
     """
     graph, start = system.graph, {}
-    dynamic = [name for name in graph.outputs if name not in graph.static]
+    dynamic = [name for name in (*graph.outputs, *graph.states) if name not in graph.static]
     for name in graph.outputs:
         readings = record[name][:rows]
         stated = graph.blocks[graph.owner[name]].initial_values(graph.owner[name]).get(name, np.nan)
@@ -47,21 +47,27 @@ def first_row(
         for value in (given.get(name, np.nan), *readings[:1], *later):
             if np.isfinite(value):
                 start.setdefault(name, float(value))
-    if unknown := [name for name in dynamic if name not in start]:
-        rest = settle(system, {name: record[name][0] for name in graph.inputs} | start) if at_rest else {}
-        for name in unknown:
-            if name not in rest and np.isinf(system.scales[name].high) and graph.blocks[graph.owner[name]].is_rate:
-                raise DataError(
-                    f"{name!r} is never measured, so it needs a starting value: give its block initial=. "
-                    "If it is measured, check that its column has exactly this name."
-                )
-            start[name] = rest.get(name, system.scales[name].centre)
-    return start
+    unknown = [name for name in dynamic if name not in start]
+    hidden = [name for name in unknown if np.isinf(system.scales[name].high)]
+    # A balance that no log shows has no training mean.
+    balances = [name for name in hidden if graph.blocks[graph.owner[name]].is_rate]
+    if balances or (at_rest and unknown):
+        rest = settle(system, {name: record[name][0] for name in graph.inputs} | start)
+        start |= {name: rest[name] for name in (unknown if at_rest else balances) if name in rest}
+    measured = [name for name in graph.outputs if np.isfinite(record[name][1:rows]).any()]
+    for name in balances:
+        if name not in start and not any(name in graph.delays(other) for other in measured):
+            raise DataError(
+                f"{name!r} is never measured, so it needs a starting value: give its block initial=. "
+                "If it is measured, check that its column has exactly this name."
+            )
+    start = {name: system.scales[name].centre for name in unknown} | start
+    return Tape.of(system, record, start, hidden)
 
 
 def line_at(system: System, point: Mapping[str, float]) -> tuple[Floats, Floats]:
     """The delay line and the row of a plant that has long been at `point`; outputs that it lacks are at rest."""
     record = {name: np.array([point.get(name, np.nan)]) for name in (*system.graph.inputs, *system.graph.outputs)}
-    tape = Tape.of(system, record, first_row(system, record, 1, {}, at_rest=True))
+    tape = with_estimated_start(system, tape_of(system, record, 1, {}, at_rest=True), 1, system.theta)
     rows, lines, _ = tape.play(system, 1)
     return lines[-1], rows[-1]

@@ -95,8 +95,8 @@ class System:
         block = self.graph.blocks[outputs]
         if not block.scaled:
             return None
-        reads = [tap.signal for tap in block.taps(outputs)]
-        return Scaling(self.centres(reads), 1 / self.spreads(reads), self.centres(outputs), self.spreads(outputs))
+        reads, results = [tap.signal for tap in block.taps(outputs)], self.graph.results(outputs)
+        return Scaling(self.centres(reads), 1 / self.spreads(reads), self.centres(results), self.spreads(results))
 
     @cached_property
     def program(self) -> Program:
@@ -123,7 +123,7 @@ class System:
         places = {key: self.places[key] for key in declared(self.graph, node.blocks)}
         if not node.integrates:
             named = {name: place for (_, name), place in places.items()}
-            return Scaled(self.graph.blocks[node.outputs].kernel), named, self.scaling(node.outputs)
+            return Scaled(self.graph.blocks[node.blocks[0]].kernel), named, self.scaling(node.blocks[0])
         members = []
         for outputs in node.blocks:
             block, keys = self.graph.blocks[outputs], tuple(declared(self.graph, [outputs]))

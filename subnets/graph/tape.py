@@ -1,11 +1,11 @@
 """A record laid out for the rollout, and the ways of playing it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints, float64
+from ..arrays import Flags, Floats, Ints, float64
 from ..blocks.block import Tap
 from .rollout import Run, rollout, run
 from .system import System
@@ -44,17 +44,19 @@ class Tape:
     """``[time, graph.row]``."""
     start: Floats
     """The first row, with a value for every signal that is not static."""
+    unknown: Flags
+    """Which of those are guesses. They stand for the row before the first."""
     line: Floats
     lead: int
 
     @classmethod
-    def of(cls, system: System, record: Record, start: Mapping[str, float]) -> "Tape":
+    def of(cls, system: System, record: Record, start: Mapping[str, float], unknown: Collection[str]) -> "Tape":
         graph = system.graph
         lead = max((tap.lag for tap in graph.line), default=0)
         readings = lagged({k: v for k, v in record.items() if k not in graph.derived}, now(graph.row), lead)
         first = np.array([start.get(name, np.nan) for name in graph.row])
         line = system.centres(tap.signal for tap in graph.line)
-        return cls(lagged(record, graph.exogenous, lead), readings, first, line, lead)
+        return cls(lagged(record, graph.exogenous, lead), readings, first, np.isin(graph.row, list(unknown)), line, lead)
 
     def forced(self, warmup: int | None) -> Floats:
         """The readings of the first `warmup` rows of the record, or of all of them."""
@@ -62,6 +64,7 @@ class Tape:
         if warmup is not None:
             forced[self.lead + warmup :] = np.nan
         forced[: self.lead + 1] = self.start
+        forced[self.lead, self.unknown] = np.nan
         return forced
 
     def play(self, system: System, warmup: int | None, theta: Floats | None = None) -> Run:

@@ -53,7 +53,7 @@ def check_kernel(outputs: Outputs, block: Block) -> None:
             f"JAX cannot trace the block for {listed(outputs)}. Write it with jax.numpy, and with jnp.where in place "
             f"of if. JAX said: {str(error).splitlines()[0]}"
         ) from error
-    if result.shape != (len(outputs),):
+    if result.shape != (len(outputs) + len(block.hidden_states(outputs)),):
         raise StructureError(
             f"The block for {listed(outputs)} gives {result.size} value(s) for {len(outputs)} output(s)."
         )
@@ -84,11 +84,13 @@ class Graph:
         self.blocks = _with_shared_parameters(blocks)
         self.outputs = tuple(name for outputs in blocks for name in outputs)
         """The signals that the user's blocks predict."""
+        self.states = tuple(name for outputs, block in blocks.items() for name in block.hidden_states(outputs))
+        """The signals that blocks keep to themselves."""
         self._check_names()
-        derived = [read for read in self._reads() if read not in columns and read not in self.outputs]
+        derived = [read for read in self._reads() if read not in columns and read not in (*self.outputs, *self.states)]
         self.derived = tuple(read for read in derived if _expression(read))
         self.blocks |= {(read,): Physics(read, algebraic=True) for read in self.derived}
-        self.owner = {name: outputs for outputs in self.blocks for name in outputs}
+        self.owner = {name: outputs for outputs in self.blocks for name in self.results(outputs)}
         self.inputs = tuple(read for read in self._reads() if read not in self.owner)
         self.static = tuple(name for name, outputs in self.owner.items() if self._is_static(outputs))
         """The predicted signals that depend on their own row alone."""
@@ -105,6 +107,12 @@ class Graph:
         self.exogenous = tuple(tap for tap in taps if tap.signal not in self.owner)
         self.memory = max(deepest.values(), default=0)
         """The longest lag."""
+        self.warmup = self.memory + max(block.warmup for block in self.blocks.values())
+        """The rows of readings that a free run needs before it."""
+
+    def results(self, outputs: Outputs) -> Outputs:
+        """All that a block's kernel gives."""
+        return (*outputs, *self.blocks[outputs].hidden_states(outputs))
 
     def _reads(self) -> Iterable[str]:
         return dict.fromkeys(tap.signal for outputs, block in self.blocks.items() for tap in block.taps(outputs))
@@ -158,7 +166,7 @@ class Graph:
         for outputs, block in self.blocks.items():
             if not block.is_rate:
                 like = (block.kernel, len(outputs)) if block.stacks else outputs
-                stages[levels[outputs]].setdefault(like, []).append(Node(outputs, block.taps(outputs), (outputs,)))
+                stages[levels[outputs]].setdefault(like, []).append(Node(self.results(outputs), block.taps(outputs), (outputs,)))
         if any(block.is_rate for block in self.blocks.values()):
             stages[0][None] = [self._integrator(levels)]
         return [list(stage.values()) for stage in stages]

@@ -32,8 +32,8 @@ def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
     x, state = point.x, _DIRECTION.init(point.x)
     rates = np.asarray(optax.cosine_decay_schedule(_RATE, max(steps, 1))(np.arange(steps)))
     for first in range(0, steps, STEPS_PER_POINT):
-        objective.reweight(point)
-        batches = objective.weighted()
+        objective.renew(point)
+        batches = [windows for windows, _ in objective.weighted()]
         for rate in rates[first : first + STEPS_PER_POINT]:
             theta = objective.theta(x)
             by_theta = np.sum([_gradient(theta, objective.program, windows) for windows in batches], axis=0)

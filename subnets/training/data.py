@@ -26,7 +26,7 @@ def with_derived(record: Record, graph: Graph) -> Record:
 def with_scales(system: System, records: Sequence[Record]) -> System:
     """Scales for the signals that have none. Fitted blocks rely on the old ones."""
     scales = {name: Scale.of(np.concatenate([record[name] for record in records])) for name in records[0]}
-    return replace(system, scales=scales | dict(system.scales))
+    return replace(system, scales=dict.fromkeys(system.graph.states, Scale()) | scales | dict(system.scales))
 
 
 def measured_share(name: str, records: Sequence[Record]) -> float:
@@ -36,7 +36,7 @@ def measured_share(name: str, records: Sequence[Record]) -> float:
 def scored_rows(graph: Graph, records: Sequence[Record]) -> int:
     """How many rows after the warm-up hold a reading."""
     return sum(
-        int(np.isfinite([record[name][graph.memory :] for name in graph.outputs]).any(0).sum()) for record in records
+        int(np.isfinite([record[name][graph.warmup :] for name in graph.outputs]).any(0).sum()) for record in records
     )
 
 
@@ -46,16 +46,10 @@ def hold_out(graph: Graph, records: Sequence[Record]) -> tuple[list[Record], lis
     for record in records:
         cut = length(record) - length(record) // _HELD_OUT
         train.append({name: series[:cut] for name, series in record.items()})
-        stop.append({name: series[max(cut - graph.memory, 0) :] for name, series in record.items()})
+        stop.append({name: series[max(cut - graph.warmup, 0) :] for name, series in record.items()})
     if scored_rows(graph, stop) < _LEAST_STOPPING_ROWS:
         return list(records), []
-    return train, [record for record in stop if length(record) > graph.memory]
-
-
-def bridged(series: Floats) -> Floats:
-    """Straight lines across the gaps. Only ever for what a block reads, never for its target."""
-    known = np.flatnonzero(np.isfinite(series))
-    return np.interp(np.arange(len(series)), known, series[known]) if known.size else series
+    return train, [record for record in stop if length(record) > graph.warmup]
 
 
 def require_teachable(

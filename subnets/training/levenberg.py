@@ -1,17 +1,35 @@
 """Levenberg–Marquardt through time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 
+from ..arrays import Floats
 from ..errors import FitError
 from .objective import Objective, Point
 
 MAX_PARAMETERS = 10_000
 _ATTEMPTS = 12
+GEO = 0.75
+POW = 0
+_BENDS, _BENDABLE, _OVERSHOOT = 5, 0.05, 1.05
 _FIRST_DAMPING = 1e-5  # of the Hessian's mean diagonal
 _CONVERGED = 1e-7  # relative fall in cost
+
+
+def _steadied(objective: Objective, x: Floats, step: Floats, solve: Callable[[Floats], Floats]) -> Floats | None:
+    """`step`, bent at the least cost so that no mode grows. A signal that integrates lies just on that edge."""
+    for _ in range(_BENDS):
+        if objective.is_stable(x + step):
+            return step
+        excess, slopes = objective.growing(x + step)
+        if not len(excess) or not np.isfinite(slopes).all() or excess.max() > _BENDABLE:
+            break
+        directions = solve(slopes.T)
+        step = step - directions @ np.linalg.lstsq(slopes @ directions, excess * _OVERSHOOT)[0]
+    return None
 
 
 def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
@@ -23,7 +41,7 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
         )
     damping = None
     while True:
-        objective.reweight(point)
+        point = objective.renew(point)
         cost = objective.cost(point)
         hessian, gradient = objective.normal(point)
         if not np.isfinite(hessian).all():
@@ -31,17 +49,22 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
         damping = damping or _FIRST_DAMPING * float(hessian.diagonal().mean()) or 1.0
         for attempt in range(_ATTEMPTS):
             damped = hessian.copy()
-            damped[np.diag_indices_from(damped)] += damping
+            damped[np.diag_indices_from(damped)] += damping * (hessian.diagonal() / hessian.diagonal().mean()) ** POW
             try:
                 factor = scipy.linalg.cho_factor(damped.T, lower=True, overwrite_a=True, check_finite=False)
             except np.linalg.LinAlgError:
                 damping *= 10
                 continue
-            step = -scipy.linalg.cho_solve(factor, gradient, check_finite=False)
-            trial = objective.at(point.x + step)
-            if (fall := cost - objective.cost(trial)) > 0 and objective.is_stable(trial.x):
-                agreement = fall / (step @ (damping * step - gradient))
-                damping *= max(1 / 5, 1 - (2 * min(agreement, 1) - 1) ** 3)
+            solve = partial(scipy.linalg.cho_solve, factor, check_finite=False)
+            step = straight = -solve(gradient)
+            if GEO:
+                turn = -solve(objective.bending(point, straight)) / 2
+                if np.linalg.norm(turn) < GEO * np.linalg.norm(straight):
+                    step = straight + turn
+            step = _steadied(objective, point.x, step, solve)
+            if step is not None and (fall := cost - objective.cost(trial := objective.at(point.x + step))) > 0:
+                agreement = fall / max(-straight @ (2 * gradient + hessian @ straight), fall)
+                damping *= max(1 / 5, 1 - (2 * agreement - 1) ** 3)
                 break
             damping *= 2 ** (attempt + 1)
         else:

@@ -10,6 +10,7 @@ and one forward sweep gives J'J = H + H', with H = sum of G' (Q_Gs s + Q_GG G / 
 few rows, so the products with G' are small, and the Jacobian is never stored.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -40,7 +41,7 @@ class Sparsity(NamedTuple):
         column = {int(place): i for i, place in enumerate(free)}
         dense, row, entry = np.zeros((program.width, len(free)), int), 0, 1
         for group in program.groups:
-            for places in _flat(np, group.parameters, (len(group.taps),)):
+            for places in flat(np, group.parameters, (len(group.taps),)):
                 for _ in range(group.width):
                     for i, place in enumerate(places.astype(int).tolist()):
                         if place in column:
@@ -51,25 +52,26 @@ class Sparsity(NamedTuple):
         return cls(dense, packed, np.stack([padded(np.flatnonzero(entries), most) for entries in dense]))
 
 
-def _flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
+def flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
     """A tree of arrays as one, joined after their common leading axes."""
-    parts = [leaf.reshape(*lead, leaf.size // np.prod(lead)) for leaf in jax.tree.leaves(arrays)]
+    parts = [leaf.reshape(*lead, leaf.size // math.prod(lead)) for leaf in jax.tree.leaves(arrays)]
     return xp.concatenate([xp.zeros((*lead, 0)), *parts], axis=-1)
 
 
 def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[Array, Array]:
     """By the group's parameters, flat, and by all values, ``[outputs, values]``."""
-    jacobian = jax.jacrev if group.width <= 4 else jax.jacfwd
+    sources = sum(leaf.size for leaf in jax.tree.leaves(parameters)) // len(group.taps)
+    jacobian = jax.jacrev if group.width <= max(4, sources // 4) else jax.jacfwd
     by_parameters, by_taps = jax.vmap(jacobian(group.kernel, argnums=(0, 2)))(
         parameters, group.constants, take(values, group.taps)
     )
     # A square root at zero has no slope that could be used.
     by_parameters, by_taps = jax.tree.map(lambda d: jnp.where(jnp.isfinite(d), d, 0), (by_parameters, by_taps))
     by_values = by_taps @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
-    return _flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(-1, len(values))
+    return flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(-1, len(values))
 
 
-def _local(program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array) -> Array:
+def local_derivatives(program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array) -> Array:
     """One row's local derivatives by parameters, and its K."""
     n, values = len(row), jnp.concatenate([jnp.zeros(1), row, line, exogenous])
     parts = [_group_derivatives(group, own, values) for group, own in zip(program.groups, parameters, strict=True)]
@@ -125,7 +127,7 @@ def normal_equations(
         part, (predicted, lines) = jax.tree.map(
             lambda array: jax.lax.dynamic_slice_in_dim(array, first * together, together), (windows, run[:2])
         )
-        local, gains = jax.vmap(jax.vmap(lambda *row: _local(program, parameters, *row)))(
+        local, gains = jax.vmap(jax.vmap(lambda *row: local_derivatives(program, parameters, *row)))(
             predicted, lines, part.exogenous, part.forced
         )
         factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, part.weights, part.errors(predicted))

@@ -1,23 +1,27 @@
 """What both trainers minimise: the weighted free-run error over windows, plus a ridge towards the start."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
 from ..graph.kernels import Key
-from ..graph.rollout import Run, rollout
+from ..graph.rollout import PIECE, Run, rollout
 from ..graph.system import System
 from ..graph.tape import Tape
 from .normal import Sparsity, normal_equations
-from .stability import growth
+from .sketch import Sketch
+from .slopes import Rows
+from .stability import Guard
 from .windows import Windows, batches
 
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
 _NOISE_FLOOR = 1e-5
 _SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
+_MANY = 40  # parameters, from which a sketch pays
+_PROBE = 0.1  # of a step, for its second derivative
 
 
 class Point(NamedTuple):
@@ -43,10 +47,11 @@ class Objective:
         self.free, self._arrays, priors, self.sizes = system.free(keys)
         self._priors = looseness * priors / self.sizes
         self.ridge = self._priors**-2
-        # A mode may grow e-fold over the longest record, so that a signal which integrates has room to be fitted.
-        self._most_growth = 1 + min(1e-3, 1 / max(len(tape.readings) for tape in tapes)) if stable else np.inf
-        self._saturating = [system.places[key] for key, parameter in system.parameters.items() if parameter.saturates]
-        self._batches = batches(system, tapes, window)
+        self._guard = Guard(system, self.free) if stable else None
+        self._is_one_block = len(system.graph.blocks) == 1 and not system.graph.blocks[system.graph.owner[system.graph.row[0]]].is_rate
+        self._cut = partial(batches, system, tapes, window)
+        self._has_hidden = any(tape.unknown.any() for tape in tapes)
+        self._batches = self._cut(self._start)
         self._counts = sum(windows.weights.sum((0, 1)) for windows, _ in self._batches)
         self._variances = system.spreads(system.graph.row) ** 2
         self._weights = 1 / self._variances
@@ -56,26 +61,41 @@ class Objective:
         theta[self.free] += x * self.sizes
         return theta
 
+    def _runs(self, x: Floats) -> list[Run]:
+        theta = self.theta(x)
+        return [rollout(self.program, theta, w.line, w.exogenous, w.forced) for w, _ in self._batches]
+
     def at(self, x: Floats) -> Point:
-        theta, runs, squares = self.theta(x), [], np.zeros(len(self._weights))
-        for windows, _ in self._batches:
-            runs.append(rollout(self.program, theta, windows.line, windows.exogenous, windows.forced))
-            errors = np.where(windows.weights > 0, np.asarray(runs[-1].rows) - windows.targets, 0)
+        runs, squares = self._runs(x), np.zeros(len(self._weights))
+        for (windows, _), run in zip(self._batches, runs, strict=True):
+            errors = np.where(windows.weights > 0, np.asarray(run.rows) - windows.targets, 0)
             squares += (windows.weights * errors**2).sum((0, 1))
         return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
+    def _sample(self, point: Point) -> None:
+        """Rows from all over the data, at which stability is judged."""
+        real = [
+            [np.asarray(array)[:count].reshape(count * array.shape[1], -1) for array in (*run[:2], *windows[1:3])]
+            for (windows, count), run in zip(self._batches, point.runs, strict=True)
+        ]
+        rows = Rows(*map(np.concatenate, zip(*real, strict=True)))
+        chosen = np.linspace(0, len(rows.lines) - 1, PIECE).astype(int)
+        self._rows = Rows(*(np.nan_to_num(array[chosen], posinf=0, neginf=0) for array in rows))
+
     def is_stable(self, x: Floats) -> bool:
-        """Both near the data, and far from it, where only the linear paths act. Or it is allowed not to be."""
-        if np.isinf(self._most_growth):
-            return True
-        near, far = self.theta(x), self.theta(x)
-        for place in self._saturating:
-            far[place] = 0
-        return all(growth(self.program, theta, self._batches[0][0]) <= self._most_growth for theta in (near, far))
+        """Or allowed not to be."""
+        return self._guard is None or self._guard.passes(self.theta(x), self._rows)
+
+    def growing(self, x: Floats) -> tuple[Floats, Floats]:
+        """By how much each unstable mode grows in a row, and the derivatives of that by `x`."""
+        assert self._guard
+        excess, slopes = self._guard.growing(self.theta(x), self._rows)
+        return excess, slopes.reshape(-1, len(x)) * self.sizes
 
     def first_point(self) -> Point:
         """The start. If it is unstable or runs away from the data, the regularised blocks are shrunk towards zero."""
         point = self.at(np.zeros(len(self.free)))
+        self._sample(point)
         if self.ridge.any() and (self.error(point) > 1 or not self.is_stable(point.x)):
             inward = -self._start[self.free] * (self.ridge > 0) / self.sizes
             shrunk = (self.at(share * inward) for share in _SHRINKAGES)
@@ -83,7 +103,7 @@ class Objective:
             self._start = self.theta(point.x)
         point = point._replace(x=np.zeros(len(self.free)))
         if not self.is_stable(point.x):  # through blocks that are not being trained
-            self._most_growth = np.inf
+            self._guard = None
         return point
 
     def error(self, point: Point) -> float:
@@ -93,34 +113,54 @@ class Objective:
     def cost(self, point: Point) -> float:
         return float(self._weights @ point.squares + self.ridge @ point.x**2)
 
-    def reweight(self, point: Point) -> None:
-        """Estimate the noise levels and the priors' widths at `point`.
+    def renew(self, point: Point) -> Point:
+        """Estimate the hidden states, the noise levels and the priors' widths at `point`.
 
         Each signal is weighed by its own error, as in maximum likelihood. An array's prior widens once the data
         has moved its entries, so that a tight one does not hold back a strong nonlinearity.
         """
+        if self._has_hidden:
+            self._batches = self._cut(self.theta(point.x))
+            point = self.at(point.x)
+        self._sample(point)
         moved = np.bincount(self._arrays, point.x**2) / np.maximum(np.bincount(self._arrays), 1)
         self.ridge = 1 / (self._priors**2 + moved[self._arrays])
         self._weights = 1 / np.maximum(point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances)
+        return point
 
-    def weighted(self) -> list[Windows]:
-        return [windows._replace(weights=windows.weights * self._weights) for windows, _ in self._batches]
+    def weighted(self) -> list[tuple[Windows, int]]:
+        return [(w._replace(weights=w.weights * self._weights), count) for w, count in self._batches]
 
     @cached_property
     def _sparsity(self) -> Sparsity:
         return Sparsity.of(self.program, self.free)
 
+    @cached_property
+    def _sketch(self) -> Sketch | None:
+        rows, windows = self._batches[0][0].weights.shape[1], sum(count for _, count in self._batches)
+        if self._is_one_block and len(self.free) >= _MANY and rows <= PIECE:
+            return Sketch(self.program, self.free, rows, self._counts > 0, windows)
+        return None
+
     def normal(self, point: Point) -> tuple[Floats, Floats]:
         """Half the cost's Gauss–Newton Hessian, and half its gradient."""
-        theta, hessian, gradient = (
-            self.theta(point.x),
-            np.zeros((len(self.free),) * 2),
-            np.zeros(len(self.free)),
-        )
-        for windows, (_, count), run in zip(self.weighted(), self._batches, point.runs, strict=True):
-            parts = normal_equations(self.program, self._sparsity, theta, windows, run, count)
-            hessian += np.asarray(parts[0])
-            gradient += np.asarray(parts[1])
+        theta, size = self.theta(point.x), len(self.free)
+        if self._sketch:
+            hessian, gradient = self._sketch.normal(theta, self.weighted(), point.runs)
+        else:
+            hessian, gradient = np.zeros((size, size)), np.zeros(size)
+            for (windows, count), run in zip(self.weighted(), point.runs, strict=True):
+                parts = normal_equations(self.program, self._sparsity, theta, windows, run, count)
+                hessian += np.asarray(parts[0])
+                gradient += np.asarray(parts[1])
         hessian *= np.outer(self.sizes, self.sizes)
         hessian[np.diag_indices_from(hessian)] += self.ridge
         return hessian, gradient * self.sizes + self.ridge * point.x
+
+    def bending(self, point: Point, step: Floats) -> Floats:
+        """J'W times the errors' second derivative along `step`. It is zero where no sketch holds J."""
+        if not self._sketch:
+            return np.zeros(len(step))
+        sides = zip(self._runs(point.x + _PROBE * step), point.runs, self._runs(point.x - _PROBE * step), strict=True)
+        curves = [(np.asarray(a.rows) - 2 * np.asarray(b.rows) + np.asarray(c.rows)) / _PROBE**2 for a, b, c in sides]
+        return self._sketch.times(self.weighted(), curves) * self.sizes

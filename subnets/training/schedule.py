@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import one_blas_thread
+from ..arrays import Floats, bridged, one_blas_thread, padded
 from ..blocks.block import Outputs
 from ..errors import DataError, FitError, listed
 from ..graph.kernels import Key
@@ -35,6 +35,10 @@ class Step(NamedTuple):
     kept: bool
 
 
+def _joined(tables: Sequence[Floats]) -> Floats:
+    return np.concatenate([padded(table, (len(table) + 1, table.shape[1]), np.nan) for table in tables])
+
+
 @dataclass
 class _Schedule:
     keys: set[Key]
@@ -53,9 +57,9 @@ class _Schedule:
             block, scaling = system.graph.blocks[outputs], system.scaling(outputs)
             taps = block.taps(outputs)
             history = max((tap.lag for tap in taps), default=0)
-            x, y = (np.concatenate([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
+            x, y = (_joined([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
             if scaling is not None:
-                x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - scaling.centre) / scaling.spread
+                x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - system.centres(outputs)) / system.spreads(outputs)
             # Seeded by name, so that a block's start does not depend on the others.
             rng = np.random.default_rng([self.options.seed, restart, zlib.crc32(repr(outputs).encode())])
             start = block.start(outputs, x, y, rng)
@@ -70,7 +74,7 @@ class _Schedule:
     def stage(self, system: System, blocks: Collection[Outputs], *, is_whole: bool, label: str | None = None) -> Stage:
         graph = system.graph
         train, stop = (
-            [record | {name: data.bridged(record[name]) for name in graph.inputs} for record in map(dict, records)]
+            [record | {name: bridged(record[name]) for name in graph.inputs} for record in map(dict, records)]
             for records in (self.train, self.stop)
         )
         # A window starts from measured history. Where there is little, a record must run whole.
@@ -103,7 +107,7 @@ class _Schedule:
 
     def can_train_alone(self, graph: Graph, outputs: Outputs) -> bool:
         block = graph.blocks[outputs]
-        reads = {tap.signal for tap in block.taps(outputs)} - set(outputs)
+        reads = {tap.signal for tap in block.taps(outputs)} - set(graph.results(outputs))
         return (
             not (block.is_rate or block.shared)
             and all(data.measured_share(name, self.train) > 0 for name in outputs)
@@ -158,7 +162,7 @@ def train(
     learners = [outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0]
     if learners and not all(data.scored_rows(graph, group) for group in (records, stop) if group):
         raise DataError(
-            f"A log has no readings of {listed(graph.outputs)} after its first {graph.memory} rows, which are warm-up."
+            f"A log has no readings of {listed(graph.outputs)} after its first {graph.warmup} rows, which are warm-up."
         )
     # A few physics parameters cannot overfit, so they get every row.
     if not stop and any(graph.blocks[outputs].scaled for outputs in learners):

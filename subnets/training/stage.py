@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Floats, float64, one_blas_thread
 from ..graph.kernels import Key
-from ..graph.start import first_row
+from ..graph.hidden import with_estimated_start
+from ..graph.start import tape_of
 from ..graph.system import System
 from ..graph.tape import Record, Tape
 from ..progress import track
@@ -32,14 +33,15 @@ class Outcome(NamedTuple):
 
 
 def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
-    return [Tape.of(system, record, first_row(system, record, None, {}, at_rest=False)) for record in records]
+    return [tape_of(system, record, None, {}, at_rest=False) for record in records]
 
 
 def free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
     graph, squares = system.graph, []
     for tape in judged:
-        scored = slice(tape.lead + graph.memory, None)
-        errors = (tape.play(system, graph.memory, theta).rows - tape.readings) / system.spreads(graph.row)
+        scored = slice(tape.lead + graph.warmup, None)
+        rows = with_estimated_start(system, tape, graph.warmup, theta).play(system, graph.warmup, theta).rows
+        errors = (rows - tape.readings) / system.spreads(graph.row)
         squares.append(errors[scored][np.isfinite(tape.readings[scored])] ** 2)
     total = np.concatenate(squares)
     return float(np.nan_to_num(total.sum(), nan=np.inf, posinf=np.inf)) / max(len(total), 1)

@@ -1,0 +1,97 @@
+"""A linear state-space model by subspace identification, with no iteration.
+
+The states are those combinations of the past inputs and outputs that best predict the coming outputs, once the
+effect of the coming inputs is set aside (van Overschee and De Moor's N4SID). The matrices are then regressions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..arrays import Floats
+
+_MOST_ROWS = 20_000
+_RIDGE = 1e-9  # of the rows: keeps collinear columns harmless
+_DOUBT = 0.1  # added to the readings' noise, or clean data would give corrections too violent to train
+_SLOWEST = 0.999
+
+
+class Realisation(NamedTuple):
+    """x[t] = A x[t-1] + B u[t] + a + K e[t-1], and y[t] = C x[t] + D v[t] + c + e[t]. Each state has variance one."""
+
+    A: Floats
+    B: Floats
+    a: Floats
+    C: Floats
+    D: Floats
+    c: Floats
+    K: Floats
+    pace: Floats
+    """How far each state typically moves in a row."""
+
+
+def _regress(target: Floats, *parts: Floats) -> list[Floats]:
+    """The coefficients of each part, and then the intercept."""
+    design = np.column_stack([*parts, np.ones(len(target))])
+    gram = design.T @ design + _RIDGE * max(len(design), 1) * np.eye(design.shape[1])
+    *matrices, intercept = np.split(
+        np.linalg.solve(gram, design.T @ target).T, np.cumsum([part.shape[1] for part in parts]), axis=1
+    )
+    return [*matrices, intercept[:, 0]]
+
+
+def _stable(A: Floats) -> Floats:
+    """With its unstable modes moved to just inside the unit circle."""
+    poles, modes = np.linalg.eig(A)
+    if np.abs(poles).max() <= 1:
+        return A
+    inside = np.where(np.abs(poles) > 1, _SLOWEST * poles / np.maximum(np.abs(poles), 1), poles)
+    return ((modes * inside) @ np.linalg.pinv(modes)).real
+
+
+def _kalman_gain(A: Floats, C: Floats, moves: Floats, misses: Floats) -> Floats:
+    n, noise = len(A), np.cov(np.hstack([moves, misses]).T) + 1e-8 * np.eye(len(A) + len(C))
+    Q, S, R = noise[:n, :n], noise[:n, n:], noise[n:, n:] + _DOUBT**2 * np.eye(len(C))
+    try:
+        P = scipy.linalg.solve_discrete_are(A.T, C.T, Q, R, s=S)
+    except (np.linalg.LinAlgError, ValueError):  # a state that no output shows
+        return np.zeros(S.shape)
+    return (A @ P @ C.T + S) @ np.linalg.inv(C @ P @ C.T + R)
+
+
+def realise(u: Floats, v: Floats, y: Floats, order: int) -> Realisation | None:
+    """From standardised rows, with a row of NaN between records. None where too few of them are complete."""
+    signals, outputs = np.hstack([u, v, y]), y.shape[1]
+    for depth in range(int(np.clip(len(y) // (20 * signals.shape[1]), order, max(2 * order, 12))), 0, -1):
+        if len(y) > 2 * depth:
+            stretches = sliding_window_view(signals, 2 * depth + 1, axis=0)
+            complete = np.flatnonzero(sliding_window_view(np.isfinite(signals).all(1), 2 * depth + 1).all(1))
+            if len(complete) > 2 * depth * signals.shape[1]:
+                break
+    else:
+        return None
+    rows = stretches[complete[:: len(complete) // _MOST_ROWS + 1]].swapaxes(1, 2)  # [rows, time, signals]
+    drives, inputs = u.shape[1], u.shape[1] + v.shape[1]
+
+    def flat(part: Floats) -> Floats:
+        return part.reshape(len(rows), -1)
+
+    def past(t: int) -> Floats:
+        return np.hstack([flat(rows[:, t - depth : t]), rows[:, t, :drives]])
+
+    coming = np.hstack([flat(rows[:, depth + 1 : -1, :inputs]), rows[:, depth, drives:inputs]])
+    effect = _regress(flat(rows[:, depth:-1, inputs:]), past(depth), coming)[0]
+    before, after = past(depth) @ effect.T, past(depth + 1) @ effect.T
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(before.T)))
+    strongest = (directions / np.sqrt(np.maximum(variances, 1e-10 * variances[-1] + 1e-20)))[:, ::-1][:, :order]
+    basis = np.pad(strongest, [(0, 0), (0, order - strongest.shape[1])])
+    x, following = (before - before.mean(0)) @ basis, (after - before.mean(0)) @ basis
+
+    drive, direct, output = rows[:, depth + 1, :drives], rows[:, depth, drives:inputs], rows[:, depth, -outputs:]
+    A = _stable(_regress(following, x, drive)[0])
+    B, a = _regress(following - x @ A.T, drive)
+    C, D, c = _regress(output, x, direct)
+    K = _kalman_gain(A, C, following - x @ A.T - drive @ B.T, output - x @ C.T - direct @ D.T)
+    return Realisation(A, B, a, C, D, c, K, np.maximum((following - x).std(0), 1e-3))
