@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .commands import control, data, scoring, training
+from .commands import control, data, planning, scoring, training
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +43,7 @@ app.command()(scoring.predict)
 app.command()(scoring.horizons)
 app.command()(scoring.compare)
 app.command()(training.swap)
+app.command(cls=data.ListingCommand)(planning.plan)
 app.command()(control.loop)
 
 

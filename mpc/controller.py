@@ -1,12 +1,13 @@
 """The receding-horizon controller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from ..plants import Model
+from ..plants.gains.statements import gain_of
 from ..subnets.arrays import Floats, one_blas_thread
 from ..subnets.errors import CalandriaError, finite, require_known
 from ..subnets.graph.start import line_at
@@ -20,6 +21,17 @@ from .variables import CV, MV
 
 _SOLVERS = {"sqp": SQP, "ipopt": Ipopt}
 _NOTED_EXCESS = 0.01  # of an output's scale
+
+
+def _require_known_gains(model: Model, mv: Collection[str], cv: Collection[str]) -> None:
+    doubts = [(pair, verdict) for pair, verdict in model.doubts.items() if pair[0] in cv and pair[1] in mv]
+    if doubts:
+        (output, source), lines = doubts[0][0], [f"{gain_of(*pair)}: {verdict.reason}" for pair, verdict in doubts]
+        raise CalandriaError(
+            f"A controller would be unsafe, because the log has not identified {'; nor '.join(lines)}. Test the plant "
+            f"as `calandria plan` says, or state the sign or range and fit again: gains={{{output!r}: {{{source!r}: "
+            "[low, high]}} in Plant or discover, or under [gains] in the project file."
+        )
 
 
 class Controller(Regulator):
@@ -47,6 +59,7 @@ class Controller(Regulator):
         require_known([solver], _SOLVERS, "a solver")
         require_known(mv, model.inputs, "an input of the model")
         super().__init__(mv, cv, model.plant.clock.seconds, model.inputs)
+        _require_known_gains(model, mv, cv)
         self.model, self.horizon = model, horizon
         self._problem = Problem(model.system, mv, cv, horizon, moves)
         self._estimator = Estimator(model, finite(adaptation, "adaptation", positive=True))

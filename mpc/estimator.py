@@ -45,7 +45,7 @@ class Estimator:
             np.r_[np.zeros(slots + count), (_PASSING * sigma) ** 2],
         )
         # At first a signal's whole history is one reading, so its errors are one error.
-        doubt = dict(zip(graph.outputs, _HIDDEN * system.spreads(graph.outputs), strict=True))
+        doubt = {name: _HIDDEN * system.scales[name].spread for name in (*graph.outputs, *graph.states)}
         doubt |= zip(self.measured, sigma, strict=True)
         same = np.array([[doubt[name] * (tap.signal == name) for tap in graph.line] for name in doubt])
         self._first = np.diag(self._fresh + np.r_[np.zeros(slots), (_FIRST_DRIFT * sigma) ** 2, np.zeros(count)])

@@ -1,6 +1,8 @@
 """The plant graph, its fitted model, and studies of it."""
 
 from .comparison import Comparison, compare
+from .discovery.discover import discover
+from .fitness import Fitness, fitness
 from .logs.inspection import Inspection, inspect_log
 from .logs.preparation import Prepared, prepare
 from .logs.reading import read_log
@@ -11,12 +13,15 @@ from .validation import Validation, validate
 
 __all__ = [
     "Comparison",
+    "Fitness",
     "Inspection",
     "Model",
     "Plant",
     "Prepared",
     "Validation",
     "compare",
+    "discover",
+    "fitness",
     "inspect_log",
     "load",
     "prepare",

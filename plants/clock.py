@@ -42,6 +42,31 @@ def spelt(seconds: float) -> str:
     return f"{seconds / SECONDS_IN[unit]:.6g}{unit}"
 
 
+def _steps(index: pd.Index, label: str) -> np.ndarray:
+    """In seconds, or in rows."""
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return np.asarray((index[1:] - index[:-1]) / pd.Timedelta(seconds=1))
+    if pd.api.types.is_numeric_dtype(index):
+        return np.diff(index.to_numpy(float))
+    raise DataError(
+        f"The index of {label} is neither time nor row numbers. Convert it with pandas.to_datetime, "
+        "or drop it with reset_index(drop=True)."
+    )
+
+
+def _counts_rows(index: pd.Index, step: float) -> bool:
+    return pd.api.types.is_integer_dtype(index) and (index.name is None or step == 1)
+
+
+def sample_time(index: pd.Index) -> float:
+    """In seconds, or 1 where the index only counts rows. `Clock.check` finds out whether it is even."""
+    steps = _steps(index, "the log")
+    steps = steps[steps > 0]
+    return float(f"{steps.mean():.4g}") if len(steps) and not _counts_rows(index, float(np.median(steps))) else 1
+
+
 @dataclass(frozen=True)
 class Clock:
     seconds: float
@@ -59,17 +84,7 @@ class Clock:
         """Refuse an index that is uneven, or that keeps another time."""
         if len(index) < 2:
             return
-        if isinstance(index, pd.PeriodIndex):
-            index = index.to_timestamp()
-        if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-            steps = np.asarray((index[1:] - index[:-1]) / pd.Timedelta(seconds=1))
-        elif pd.api.types.is_numeric_dtype(index):
-            steps = np.diff(index.to_numpy(float))
-        else:
-            raise DataError(
-                f"The index of {label} is neither time nor row numbers. Convert it with pandas.to_datetime, "
-                "or drop it with reset_index(drop=True)."
-            )
+        steps = _steps(index, label)
         usual = float(np.median(steps[np.isfinite(steps)])) if np.isfinite(steps).any() else np.nan
         if (uneven := ~(np.abs(steps - usual) <= _JITTER * usual) | (steps <= 0)).any():
             row = int(uneven.argmax()) + 1
@@ -77,8 +92,7 @@ class Clock:
                 f"The rows of {label} are not evenly spaced: {index[row - 1]} is followed by {index[row]} at row "
                 f"{row}. prepare(log, inputs=[...]) puts it on an even grid, and splits it at long gaps."
             )
-        counts_rows = pd.api.types.is_integer_dtype(index) and (index.name is None or usual == 1)
-        if not counts_rows and abs(steps.mean() - self.seconds) > _DRIFT * self.seconds:
+        if not _counts_rows(index, usual) and abs(steps.mean() - self.seconds) > _DRIFT * self.seconds:
             raise DataError(
                 f"The rows of {label} are {steps.mean():g} s apart, but dt is {self.seconds:g} s. Correct dt, or "
                 "use prepare(log, dt=...); if its index is not time in seconds, drop it with reset_index(drop=True)."

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ..subnets import CalandriaError, DataError
+from ..subnets.arrays import squared_errors
 from ..subnets.errors import whole
 from .logs.signals import with_signals
-from .model import Model, squared_errors
+from .model import Model
 from .records import Logs, frames
 
 BASELINE = "hold last value"

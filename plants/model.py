@@ -1,16 +1,16 @@
 """A plant with its parameters: simulation, prediction, and swapping blocks."""
 
-import hashlib
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..subnets import Block, CalandriaError
-from ..subnets.arrays import Floats
+from ..subnets.arrays import Array, Floats, squared_errors
 from ..subnets.blocks.block import Outputs
 from ..subnets.errors import finite, listed, require_known, whole
 from ..subnets.frozen import Frozen
@@ -19,16 +19,18 @@ from ..subnets.graph.start import settle, tape_of
 from ..subnets.graph.system import System
 from ..subnets.graph.tape import Tape
 from ..subnets.training.options import Training
-from ..subnets.training.schedule import Step, train
+from ..subnets.training.schedule import Step
+from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
+from .gains.statements import gain_of
+from .margins import COVERAGES, HORIZONS, Margins
 from .plant import Name, Plant, outputs_of
 from .records import Logs, frames, record
+from .responses import responses
 
 
-def squared_errors(predicted: Floats, measured: Floats) -> Floats:
-    """``[2, signals]``: their sums and their counts. A run that has blown up scores infinity, and not "missing"."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares, known = (predicted - measured) ** 2, np.isfinite(measured)
-        return np.array([np.where(np.isnan(squares), np.inf, squares).sum(0, where=known), known.sum(0)])
+class Interval(NamedTuple):
+    low: pd.DataFrame
+    high: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,10 +41,15 @@ class Model:
     _system: System | None = None
     _fitted: frozenset[Outputs] = frozenset()
     _steps: tuple[Step, ...] = ()
+    _verdicts: Mapping[Pair, Verdict] = field(default_factory=dict)
+    _margins: Margins = field(default_factory=Margins)
+    _: KW_ONLY
     noise: Mapping[str, float] = field(default_factory=dict)
     """Each measured output's one-step RMSE on the training data."""
     units: Mapping[str, str] = field(default_factory=dict)
     """From ``log.attrs["units"]``."""
+    notes: tuple[str, ...] = ()
+    """What the fit left out of the logs, or changed in them."""
     data_hash: str = ""
     """SHA-256 of the values on which it was last fitted."""
 
@@ -82,6 +89,30 @@ class Model:
         """The stages of the last fit, each with its iterations and its held-out scaled MSE."""
         return pd.DataFrame(self._steps, columns=list(Step._fields))
 
+    @property
+    def doubts(self) -> dict[Pair, Verdict]:
+        """By output and input, the gains that the logs did not identify and that nobody has stated."""
+        return {pair: verdict for pair, verdict in self._verdicts.items() if verdict.status == UNKNOWN}
+
+    @property
+    def gains(self) -> pd.DataFrame:
+        """Each measured output's steady change per unit of each input, at the mean inputs. NaN is not identified.
+
+        Where an output `integrates`, it is the change in each sample.
+        """
+        found, rows = responses(self.system, self.measured), {}
+        for (i, output), (k, source) in product(enumerate(found.outputs), enumerate(found.inputs)):
+            verdict = self._verdicts.get((output, source), Verdict(IDENTIFIED))
+            is_known = verdict.status != UNKNOWN
+            rows[output, source] = {
+                "gain": found.gains[i, k] if is_known else np.nan,
+                "integrates": bool(found.integrates[i, k] and is_known),
+                "status": verdict.status,
+                "reason": verdict.reason,
+            }
+        index = pd.MultiIndex.from_tuples(rows, names=["output", "input"])
+        return pd.DataFrame(list(rows.values()), index, ["gain", "integrates", "status", "reason"])
+
     def swap(self, signal: Name, block: Block) -> "Model":
         """This model with a new block for `signal`, which `fit` then trains while it keeps the others."""
         return replace(self, plant=self.plant.swap(signal, block), _fitted=self._fitted - {outputs_of(signal)})
@@ -97,23 +128,9 @@ class Model:
         require_known(options, [*Training.__dataclass_fields__, "stop", "refit"], "an option of fit")
         if not (self.unfitted or refit):
             raise CalandriaError("Every block is fitted already. Swap one first, or pass refit=True to start again.")
-        logs, plant = frames(log), self.plant
-        columns = {name for frame in logs.values() for name in frame} | set(plant.signals)
-        graph = plant.wired(columns)
-        records, stopping = (
-            [record(frame, graph, plant.clock, plant.signals, label) for label, frame in group.items()]
-            for group in (logs, {} if stop is None else frames(stop, "the stopping log"))
-        )
-        kept = frozenset() if refit else self._fitted
-        earlier = self._system if kept and self._system else System(graph, {}, {}, plant.clock.step)
-        system = replace(earlier, graph=graph, substeps=plant.substeps or 2, adapts=plant.substeps is None)
-        system, steps, noise = train(system, kept, records, stopping, Training(**options), columns)
-        units = {name: unit for frame in logs.values() for name, unit in frame.attrs.get("units", {}).items()}
-        units = {name: units[tag] for name, tag in plant.signals.items() if tag in units} | units
-        known = {name: unit for name, unit in {**self.units, **units}.items() if name in system.scales}
-        digest = hashlib.sha256(b"".join(series.tobytes() for one in records for series in one.values())).hexdigest()
-        fitted = frozenset(map(outputs_of, plant.blocks))
-        return Model(plant, system, fitted, steps, Frozen(noise), Frozen(known), digest)
+        from .fitting import fitted  # which builds models
+
+        return fitted(self, log, stop, frozenset() if refit else self._fitted, options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` reads."""
@@ -150,9 +167,9 @@ class Model:
         steps, tape = whole(steps, "steps", 1), self._tape(log, 1, initial)
         rows = tape.play(self.system, 1).rows[tape.lead :]
         if steps < len(rows) - 1:
-            for n, origin, ahead in tape.ahead(self.system, steps):
+            for n, time, ahead in tape.ahead(self.system, steps):
                 if n == steps:
-                    rows[origin + n : origin + n + len(ahead)] = ahead
+                    rows[time] = ahead
         return self._like(log, rows)
 
     def horizons(self, log: Logs, *, up_to: int = 100, initial: Mapping[str, float] | None = None) -> pd.DataFrame:
@@ -160,20 +177,62 @@ class Model:
 
         Predictions start from every row that has a full history behind it.
         """
+        squares, counts = self._by_horizon(
+            log, up_to, initial, lambda _, ahead, readings: squared_errors(ahead, readings)
+        )
+        return (squares / counts) ** 0.5
+
+    def margins(self, *, coverage: float = 0.95) -> pd.DataFrame:
+        """The half-widths of the prediction intervals: a row for some horizons, and last for a free run."""
+        steps = np.array([*HORIZONS, np.inf])
+        return pd.DataFrame(self._half_widths(steps, coverage), pd.Index([*HORIZONS, "free run"], name="steps"))
+
+    def intervals(
+        self, log: pd.DataFrame, *, steps: int | None = None, warmup: int | None = None, coverage: float = 0.95
+    ) -> Interval:
+        """Bounds for the readings, around `predict`, or with no `steps` around `simulate`."""
+        warmup = self.system.graph.warmup if warmup is None else warmup
+        middle = self.simulate(log, warmup=warmup) if steps is None else self.predict(log, steps=steps)
+        ahead = np.arange(len(log)) - max(warmup - 1, 0) if steps is None else np.minimum(np.arange(len(log)), steps)
+        widths = pd.DataFrame(self._half_widths(ahead, coverage), log.index)
+        return Interval(middle[widths.columns] - widths, middle[widths.columns] + widths)
+
+    def coverage(self, log: Logs, *, up_to: int = 100, coverage: float = 0.95) -> pd.DataFrame:
+        """The share of the readings that lie within their intervals, laid out as `horizons` is."""
+        known = self._half_widths(np.arange(whole(up_to, "up_to", 1)) + 1, coverage)
+        widths = pd.DataFrame(known).reindex(columns=self.system.graph.row).to_numpy()
+
+        def count(n: int, ahead: Floats, readings: Floats) -> Floats:
+            return np.array([(np.abs(ahead - readings) <= widths[n - 1]).sum(0), np.isfinite(readings).sum(0)])
+
+        inside, counts = self._by_horizon(log, up_to, None, count)
+        return (inside / counts).filter(known)
+
+    def _half_widths(self, steps: Array, coverage: float) -> dict[str, Floats]:
+        if coverage not in COVERAGES:
+            raise CalandriaError(f"coverage must be one of {', '.join(map(str, COVERAGES))}, not {coverage!r}.")
+        if not (names := [name for name in self.measured if name in self._margins.widths]):
+            raise CalandriaError("This model has no intervals, because its log had too few readings. Fit it to more.")
+        return {name: self._margins.at(name, steps, coverage) for name in names}
+
+    def _by_horizon(
+        self, log: Logs, up_to: int, initial: Mapping[str, float] | None, score: Callable[[int, Floats, Floats], Floats]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The sums and the counts that `score` gives for each horizon's predictions and readings."""
         logs, graph = frames(log).values(), self.system.graph
         first, longest = max(graph.warmup - 1, 0), max(map(len, logs))
         if whole(up_to, "up_to", 1) >= longest - first:
             raise CalandriaError(f"A log of {longest} rows allows up_to={longest - first - 1} at most, not {up_to}.")
-        squares, counts = np.zeros((2, up_to, len(graph.row)))
-        for tape in (self._tape(frame, 1, initial) for frame in logs):
-            for n, origin, ahead in tape.ahead(self.system, up_to):
-                skip = max(first - origin, 0)
-                sums = squared_errors(ahead[skip:], tape.readings[tape.lead + origin + n :][skip : len(ahead)])
-                squares[n - 1] += sums[0]
-                counts[n - 1] += sums[1]
-        with np.errstate(invalid="ignore"):
-            rmse = pd.DataFrame(np.sqrt(squares / counts), pd.RangeIndex(1, up_to + 1, name="steps"), list(graph.row))
-        return rmse.loc[:, [name for name in self.outputs if counts[:, graph.row.index(name)].any()]]
+        totals = np.zeros((2, up_to, len(graph.row)))
+        for tape in (self._tape(frame, max(graph.warmup - graph.memory, 1), initial) for frame in logs):
+            for n, time, ahead in tape.ahead(self.system, up_to, first):
+                with np.errstate(invalid="ignore"):
+                    totals[:, n - 1] += score(n, ahead, tape.readings[tape.lead + time])
+        read = [name for name in self.outputs if totals[1, :, graph.row.index(name)].any()]
+        sums, counts = (
+            pd.DataFrame(part, pd.RangeIndex(1, up_to + 1, name="steps"), list(graph.row))[read] for part in totals
+        )
+        return sums, counts
 
     def _tape(self, log: pd.DataFrame, rows: int, initial: Mapping[str, float] | None) -> Tape:
         given = {
@@ -181,7 +240,7 @@ class Model:
             for name, value in dict({} if initial is None else initial).items()
         }
         require_known(given, self.outputs, "an output of the model")
-        series = record(log, self.system.graph, self.plant.clock, self.plant.signals)
+        series = record(log, self.system.graph.inputs, self.outputs, self.plant.clock, self.plant.signals)
         tape = tape_of(self.system, series, rows, given, at_rest=True)
         return with_estimated_start(self.system, tape, rows, self.system.theta)
 
@@ -196,7 +255,8 @@ class Model:
         lines = [f"Model of {len(self.outputs)} outputs from {listed(self.inputs)}, dt={self.plant.dt!r}"]
         for key, block in self.plant.blocks.items():
             outputs = outputs_of(key)
-            reads = dict.fromkeys(tap.signal for tap in block.taps(outputs))
+            reads = dict.fromkeys(name for name, _ in block.taps(outputs) if name not in self.plant.graph.states)
             state = "not fitted" if key in self.unfitted else f"{block.count(*outputs)} parameters"
             lines.append(f"  {', '.join(outputs)} <- {type(block).__name__}({', '.join(reads)}), {state}")
+        lines += [f"  {gain_of(*pair)} is not identified: {verdict.reason}" for pair, verdict in self.doubts.items()]
         return "\n".join(lines)

@@ -13,6 +13,7 @@ from ..subnets.frozen import Frozen
 from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.wiring import Graph, check_kernel
 from .clock import Clock
+from .gains.statements import Stated, frozen
 from .records import Logs
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class Plant:
     """Runge–Kutta steps in a sample. By default, enough for the fastest mode along the data."""
     signals: Mapping[str, str] = field(default_factory=dict)
     """Short names for tags, and expressions on tags. They are applied to any frame that lacks them."""
+    loops: Mapping[str, str] = field(default_factory=dict)
+    """For each input that a controller moved in the logs, the tag of that controller's setpoint."""
+    gains: Stated = field(default_factory=dict)
+    """What you know of steady gains: ``{"level": {"valve": "-", "feed": (0.5, 2)}}``."""
     clock: Clock = field(init=False, compare=False)
     graph: Graph = field(init=False, compare=False)
 
@@ -66,6 +71,10 @@ class Plant:
         object.__setattr__(self, "clock", Clock.of(self.dt, self.time_unit))
         object.__setattr__(self, "graph", graph)
         object.__setattr__(self, "signals", Frozen(self.signals))
+        object.__setattr__(self, "gains", frozen(self.gains))
+        if not isinstance(self.loops, Mapping) or not all(isinstance(tag, str) for tag in self.loops.values()):
+            raise StructureError('Give loops as each input with its setpoint\'s tag, as in {"valve": "TIC-1.SP"}.')
+        object.__setattr__(self, "loops", Frozen(self.loops))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -74,6 +83,20 @@ class Plant:
     @property
     def outputs(self) -> tuple[str, ...]:
         return self.graph.outputs
+
+    @property
+    def structure(self) -> pd.DataFrame:
+        """A row for each signal that each block reads: its first lag, which is the dead time, and all its lags."""
+        rows = {}
+        for key, block in self.blocks.items():
+            outputs, lags = outputs_of(key), {}
+            for signal, lag in block.taps(outputs):
+                lags.setdefault(signal, set()).add(lag)
+            for signal in lags:
+                if signal not in self.graph.states:
+                    found = [block.summary, min(lags[signal]), sorted(lags[signal])]
+                    rows[", ".join(outputs), signal] = dict(zip(("block", "dead time", "lags"), found, strict=True))
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["predicts", "reads"])
 
     def wired(self, columns: Collection[str] = ()) -> Graph:
         """The graph for data with these `columns`, none of which is then taken for an expression."""

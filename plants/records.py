@@ -8,7 +8,6 @@ import pandas as pd
 from ..subnets.arrays import Floats
 from ..subnets.errors import DataError, suggestion
 from ..subnets.graph.tape import Record
-from ..subnets.graph.wiring import Graph
 from .clock import Clock
 from .logs.signals import with_signals
 
@@ -58,15 +57,19 @@ def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
 
 
 def record(
-    frame: pd.DataFrame, graph: Graph, clock: Clock, signals: Mapping[str, str], label: str = "the log"
+    frame: pd.DataFrame,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    clock: Clock,
+    signals: Mapping[str, str],
+    label: str = "the log",
 ) -> Record:
-    """The graph's inputs, and its outputs with NaN where they are not measured."""
+    """The inputs, and the outputs with NaN where they are not measured."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
     if not len(frame):
         raise DataError(f"There are no rows in {label}.")
     clock.check(frame.index, label)
-    frame = with_signals(frame, signals, clock, [*graph.inputs, *graph.outputs], optional=graph.outputs)
-    inputs = {name: _input(frame, name, label) for name in graph.inputs}
-    unmeasured = np.full(len(frame), np.nan)
-    return inputs | {name: _column(frame, name, label) if name in frame else unmeasured for name in graph.outputs}
+    frame = with_signals(frame, signals, clock, [*inputs, *outputs], optional=outputs)
+    held, unmeasured = {name: _input(frame, name, label) for name in inputs}, np.full(len(frame), np.nan)
+    return held | {name: _column(frame, name, label) if name in frame else unmeasured for name in outputs}

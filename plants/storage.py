@@ -19,7 +19,9 @@ from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.system import Scale, System, declared
 from ..subnets.training.schedule import Step
 from .files import as_json, name_of, write
+from .gains.evidence import Verdict
 from .keywords import KINDS, block_from, table_of
+from .margins import COVERAGES, HORIZONS, Margins
 from .model import Model
 from .plant import Plant, outputs_of
 
@@ -44,13 +46,16 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     description = {
         "format": FORMAT,
         "written_by": f"calandria {version('calandria')}",
-        "plant": {name: getattr(plant, name) for name in ("dt", "time_unit", "substeps", "signals")},
+        "plant": {name: getattr(plant, name) for name in ("dt", "time_unit", "substeps", "signals", "loops", "gains")},
         "blocks": blocks,
         "inputs": model.inputs,
         "substeps": system.substeps,
         "scales": {name: scale._asdict() for name, scale in system.scales.items()},
         "units": model.units,
         "noise": model.noise,
+        "margins": {name: widths.tolist() for name, widths in model._margins.widths.items()},
+        "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model._verdicts.items()],
+        "notes": model.notes,
         "data_hash": model.data_hash,
         "history": model.history.to_dict("records"),
         "arrays": [{"block": owner, "name": name} for owner, name in system.parameters],
@@ -152,6 +157,18 @@ def _model(description: dict[str, Any], archive: zipfile.ZipFile, code: list[Cal
     )
     noise = {name: np.inf if value is None else float(value) for name, value in description["noise"].items()}
     units = Frozen({name: str(unit) for name, unit in description["units"].items()})
+    verdicts = {(entry.pop("output"), entry.pop("input")): Verdict(**entry) for entry in description["verdicts"]}
+    shape = len(HORIZONS) + 1, len(COVERAGES)
+    widths = {name: np.array(table, float).reshape(shape) for name, table in description["margins"].items()}
     return Model(
-        plant, system, frozenset(map(outputs_of, blocks)), steps, Frozen(noise), units, description["data_hash"]
+        plant,
+        system,
+        frozenset(map(outputs_of, blocks)),
+        steps,
+        Frozen(verdicts),
+        Margins(known=widths),
+        noise=Frozen(noise),
+        units=units,
+        notes=tuple(map(str, description["notes"])),
+        data_hash=description["data_hash"],
     )

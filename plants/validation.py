@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..subnets import ARX, CalandriaError, DataError
+from ..subnets.arrays import squared_errors
 from ..subnets.errors import listed
 from .comparison import BASELINE, Comparison, compare, logged
-from .model import Model, squared_errors
+from .model import Model
 from .records import Logs, frames
 
 MODEL, LINEAR = "model", "least-squares ARX"
@@ -22,6 +23,8 @@ class Validation:
     free_run: Comparison
     horizons: Mapping[str, pd.DataFrame]
     """For the model and for each baseline."""
+    coverage: pd.DataFrame
+    """The share of the readings within the model's 95 % intervals, by horizon. Empty if it has none."""
     correlations: pd.DataFrame
     """Of the one-step residuals. A row for each lag; columns by output, and then by itself or an input."""
     band: pd.Series
@@ -35,11 +38,14 @@ def _linear_twin(model: Model, signals: list[str], training: Logs) -> Model:
         block, reads = graph.blocks[graph.owner[name]], {}
         for read, lag in block.taps(graph.owner[name]):
             reads.setdefault(read, []).append(lag)
-        if block.scaled and not set(reads) & (set(graph.outputs) - set(signals)):
+        if block.hidden_states(graph.owner[name]):
+            first = {read: min(lags) for read, lags in reads.items() if read not in graph.results(graph.owner[name])}
+            blocks[name] = ARX({read: range(lag, lag + 4) for read, lag in first.items()}, feedback=4)
+        elif block.scaled and not set(reads) & (set(graph.outputs) - set(signals)):
             blocks[name] = ARX(reads, feedback=0)
         else:
             blocks[name] = ARX([source for source in graph.delays(name) if source in graph.inputs], lags=3)
-    return replace(model.plant, blocks=blocks).fit(training)
+    return replace(model.plant, blocks=blocks, loops={}, gains={}).fit(training)
 
 
 def _held_horizons(model: Model, log: Logs, signals: list[str], up_to: int) -> pd.DataFrame:
@@ -98,4 +104,7 @@ def validate(model: Model, log: Logs, *, training: Logs | None = None) -> Valida
     if training is not None:
         with contextlib.suppress(CalandriaError):  # too few complete rows for least squares
             models[LINEAR] = _linear_twin(model, signals, training)
-    return Validation(compare(models, logs), horizon_study(models, logs), *_correlations(model, logs, signals))
+    horizons, coverage = horizon_study(models, logs), pd.DataFrame()
+    with contextlib.suppress(CalandriaError):
+        coverage = model.coverage(logs, up_to=len(horizons[MODEL]))
+    return Validation(compare(models, logs), horizons, coverage, *_correlations(model, logs, signals))

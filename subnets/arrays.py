@@ -73,6 +73,13 @@ def bridged(series: Floats) -> Floats:
     return np.interp(np.arange(len(series)), known, series[known]) if known.size else series
 
 
+def squared_errors(predicted: Floats, measured: Floats) -> Floats:
+    """``[2, signals]``: their sums and their counts. A run that has blown up scores infinity, and not "missing"."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares, known = (predicted - measured) ** 2, np.isfinite(measured)
+        return np.array([np.where(np.isnan(squares), np.inf, squares).sum(0, where=known), known.sum(0)])
+
+
 def common_shape(arrays: tuple[Array, ...]) -> tuple[int, ...]:
     """The smallest shape that holds each of `arrays`."""
     return tuple(max(sizes) for sizes in zip(*(np.shape(array) for array in arrays), strict=True))

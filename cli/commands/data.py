@@ -37,13 +37,13 @@ def inspect(
 
 
 class ListingCommand(TyperCommand):
-    """Lets --inputs and --outputs each take all the words that follow, up to the next option or file."""
+    """Lets an option such as --inputs take all the words that follow, up to the next option or file."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelt, option = [], None
         for word in args:
             if word.startswith("--") or (Path(word).suffix and os.path.isfile(word)):
-                option = word if word in ("--inputs", "--outputs") else None
+                option = word if word in ("--inputs", "--outputs", "--loops", "--kinds") else None
             elif option and spelt[-1] != option:
                 spelt.append(option)
             spelt.append(word)
@@ -77,16 +77,27 @@ def init(
         str | None, typer.Option(help='The sample time, such as 30 or "5min". By default, the log\'s.')
     ] = None,
     keep: Annotated[str | None, typer.Option(help='A condition for the rows to use, such as "feed > 5".')] = None,
+    loops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT=TAG...", help="For an input that a controller moved, the tag of its setpoint."),
+    ] = None,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND...", help="Try only these of ARX, StateSpace and Dense. ARX alone is quickest."),
+    ] = None,
+    nonlinear: Annotated[bool, typer.Option("--nonlinear/--linear", help="Whether to try nets.")] = True,
+    seed: Annotated[int, typer.Option(min=0, help="For the nets' starting weights.")] = 0,
     out: Annotated[Path, typer.Option(help="The project file to write.")] = DEFAULT_PROJECT,
     read: Reading = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a commented project file, ready to fit and to edit."""
+    """Find a plant's structure from its logs, and write it as a commented project file to fit and to edit."""
     from ...plants import read_log
     from ...plants.files import write
+    from ...plants.gains.statements import gain_of
     from ...subnets.errors import listed
-    from ..project.starter import starter
+    from ..project.starter import candidates, starter
 
     require_ending(out, "--out", ".toml")
     require_free([out], force)
@@ -101,16 +112,37 @@ def init(
         raise refuse(f"{listed(both)} is given as both an input and an output. Choose one.")
     if not inputs or not outputs:
         raise refuse("Name at least one input and one output.")
-    write(out, starter(frames, inputs, outputs, reading, dt=dt, keep=keep))
+    if not all("=" in word for word in loops or ()):
+        raise refuse("Write each of --loops as INPUT=TAG, as in --loops valve=TIC-101.SP.")
+    tags = {
+        _columns([a], inputs)[0]: _columns([b], columns)[0] for a, b in (word.split("=", 1) for word in loops or ())
+    }
+    search = {
+        "loops": tags,
+        "nonlinear": nonlinear,
+        "seed": seed,
+        **({"kinds": ",".join(kinds).split(",")} if kinds else {}),
+    }
+    cache_compiled_code()
+    text, model = starter(frames, inputs, outputs, reading, search, dt=dt, keep=keep)
+    write(out, text)
+    structure, tried = model.plant.structure, candidates(model)
+    notes = [
+        *model.notes,
+        *(f"Not identified: {gain_of(*pair)}, since {v.reason}." for pair, v in model.doubts.items()),
+    ]
+    result = {"structure": structure, "candidates": tried}
+    result = {name: table.reset_index().to_dict("records") for name, table in result.items()}
+    title = "Cross-validated free-run RMSE, in standard deviations. A tie goes to the simpler block."
     show(
-        [f"Wrote {out}. Look it over, then run: calandria fit {out}"],
-        {"project": out, "inputs": inputs, "outputs": outputs},
+        [title, tried, structure, "\n".join(notes), f"Wrote {out}. Look it over, then run: calandria fit {out}"],
+        {"project": out, "inputs": model.inputs, "outputs": outputs, **result, "notes": notes},
         as_json,
     )
 
 
 def trial(
-    plant: Annotated[str, typer.Argument(help="evaporator, or evaporator-milk.")],
+    plant: Annotated[str, typer.Argument(help="evaporator, evaporator-milk or wide-milk.")],
     out: Annotated[Path, typer.Option(help="The folder for the logs and the project file.")] = Path("calandria-trial"),
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and the noise.")] = 0,
     force: Force = False,
@@ -130,12 +162,19 @@ def trial(
     reference = REFERENCES[plant]()
     logs = dict(zip(uses, (one.log for one in reference.trials(seed=seed)), strict=True))
     written = [write(out / f"{use}.csv", as_csv(log)) for use, log in logs.items()]
+    inputs, held = list(reference.excitation), ["T2", "L2", "Q0", "L1", "L3"]
+    blocks: dict[str, Any] = {name: {"kind": "Local", "reads": reads, "lags": 3} for name, reads in READS.items()}
+    if "x3" in reference.noise:
+        held = ["x3", "Q3", "T2"]
+        blocks = {
+            "product": {"outputs": held, "kind": "StateSpace", "reads": inputs, "states": 6, "hidden": 4, "members": 3}
+        }
     text = project_text(
         plant=plant,
         runs=[{"files": [f"{use}.csv"], "use": use} for use in uses],
         dt=reference.model.plant.dt,
-        blocks={name: {"kind": "Local", "reads": reads, "lags": 3} for name, reads in READS.items()},
-        **control_tables(logs["train"], list(reference.excitation), ["T2", "L2", "Q0", "L1", "L3"]),
+        blocks=blocks,
+        **control_tables(logs["train"], inputs, held, 20),
     )
     write(project, text)
     show(

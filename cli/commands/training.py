@@ -22,23 +22,39 @@ from .common import (
 if TYPE_CHECKING:
     from ...plants import Model
     from ..project.data import Data
+    from ..project.file import Project
 
 
-def _finish(model: "Model", data: "Data", path: Path, as_json: bool, before: "Model | None" = None) -> None:
+def _finish(
+    model: "Model", project: "Project", data: "Data", path: Path, as_json: bool, before: "Model | None" = None
+) -> None:
     """Save the model first: it is what took the time."""
     import pandas as pd
 
-    from ...plants import compare, validate
+    from ...plants import compare, fitness, validate
     from ...plants.files import write
     from ..report.model import model_report, verdict
     from ..report.text import in_units
 
     model.save(path)
     result = validate(model, data.judged, training=data.train)
-    report = write(path.with_name(f"{path.stem}-report.html"), model_report(f"Model: {path.stem}", model, data, result))
+    mv, cv = (project.controller[group] for group in ("mv", "cv"))
+    aims = pd.DataFrame(
+        {name: [v.low, v.high, getattr(v, "setpoint", None)] for name, v in {**mv, **cv}.items()}, dtype=float
+    )
+    control = fitness(
+        model,
+        data.train,
+        inputs=[name for name in mv if name in model.inputs],
+        outputs=[name for name in cv if name in model.outputs],
+        others={"the validation rows": data.judged, "the controller's limits and setpoints": aims},
+    )
+    report = write(
+        path.with_name(f"{path.stem}-report.html"), model_report(f"Model: {path.stem}", model, data, result, control)
+    )
     scores = result.free_run if before is None else compare({"before": before, "after": model}, data.judged)
     parameters = pd.Series(dict(model.parameters), name="fitted value", dtype=float).to_frame()
-    findings = verdict(result, bool(data.validation))
+    findings = [*model.notes, *verdict(result, bool(data.validation), control)]
     summary = {
         "model": path,
         "report": report,
@@ -46,6 +62,8 @@ def _finish(model: "Model", data: "Data", path: Path, as_json: bool, before: "Mo
         "free_run_rmse": scores.rmse.to_dict(),
         "scaled_mse": scores.score.to_dict(),
         "parameters": model.parameters,
+        "gains": model.gains.reset_index().to_dict("records"),
+        "control": {"horizon": control.horizon, "findings": control.findings},
         "notes": [*data.notes, *findings],
     }
     table = in_units(scores.rmse, model.units).rename_axis(columns="Free-run RMSE")
@@ -62,7 +80,7 @@ def fit(project_file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) ->
     data = gather(project)
     say(data.notes)
     model = replace(project.plant, dt=data.dt).fit(data.train, stop=data.stop or None, **project.fit)
-    _finish(model, data, project.beside(".cal"), as_json)
+    _finish(model, project, data, project.beside(".cal"), as_json)
 
 
 def swap(
@@ -100,4 +118,4 @@ def swap(
     swapped = model.swap(signal, block_from(keys, "the new block"))
     data = gather(project, [model.plant, swapped.plant])
     say(data.notes)
-    _finish(swapped.fit(data.train, stop=data.stop or None, **project.fit), data, out, as_json, before=model)
+    _finish(swapped.fit(data.train, stop=data.stop or None, **project.fit), project, data, out, as_json, before=model)

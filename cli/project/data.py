@@ -52,6 +52,7 @@ def prepared_for(
         return all(source in columns or source in signals for source in sources([name], signals, columns))
 
     inputs = list(dict.fromkeys(name for graph in graphs for name in graph.inputs))
+    inputs += [tag for plant in plants for tag in plant.loops.values() if strict and tag not in inputs]
     outputs = [name for graph in graphs for name in graph.outputs if (name in signals and strict) or is_logged(name)]
     if strict and not outputs:
         require_known(graphs[0].outputs, columns, "a column of the log")
@@ -80,7 +81,7 @@ def _started(record: pd.DataFrame, initial: Mapping[str, Any]) -> pd.DataFrame:
     return record
 
 
-def _hold_out(records: list[pd.DataFrame], share: float, memory: int) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+def hold_out(records: list[pd.DataFrame], share: float, warmup: int) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
     """The last `share` of the rows. The two parts have none in common."""
     ends = np.cumsum([len(record) for record in records])
     cut = round(ends[-1] * (1 - share))
@@ -89,7 +90,7 @@ def _hold_out(records: list[pd.DataFrame], share: float, memory: int) -> tuple[l
         [record.iloc[part(rows)] for record, rows in zip(records, inside, strict=True)]
         for part in (slice, lambda n: slice(n, None))
     )
-    after = [record for record in after if len(record) >= memory + _LEAST_VALIDATION]
+    after = [record for record in after if len(record) >= warmup + _LEAST_VALIDATION]
     return ([record for record in before if len(record)], after) if after else (records, [])
 
 
@@ -111,5 +112,5 @@ def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
     if not groups["train"]:
         raise CalandriaError('No run is left for training. Give one of them use = "train".')
     if not groups["validation"]:
-        groups["train"], groups["validation"] = _hold_out(groups["train"], project.validation, plant.graph.warmup)
+        groups["train"], groups["validation"] = hold_out(groups["train"], project.validation, plant.graph.warmup)
     return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], notes)

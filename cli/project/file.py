@@ -16,6 +16,7 @@ from ...subnets import CalandriaError
 from ...subnets.training.options import Training
 
 MAX_BYTES = 1 << 20
+VALIDATION = 0.25
 READING = keywords_of(read_log, {"path"})
 PREPARING = keywords_of(prepare, {"logs", "inputs", "outputs", "signals"})
 _Files = Annotated[list[str | dict[str, Any]], pydantic.BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -34,7 +35,9 @@ _SCENARIO = keywords_of(closed_loop, {"controller"}) | {
     "disturbances": _Schedules,
 }
 _TABLES = dict.fromkeys(("data", "blocks", "fit", "controller", "mv", "cv", "scenario"), dict[str, Any]) | {
-    "signals": dict[str, str]
+    "signals": dict[str, str],
+    "loops": dict[str, str],
+    "gains": dict[str, dict[str, Any]],
 }
 
 
@@ -61,9 +64,12 @@ class Project:
             raise CalandriaError(f"There is no {path} yet. Run: calandria fit {self.path}")
         model = load(path)
         same_clock = "dt" not in self.preparing or model.plant.clock == self.plant.clock
-        if (model.plant.blocks, model.plant.signals) != (self.plant.blocks, self.plant.signals) or not same_clock:
+        if not same_clock or any(
+            getattr(model.plant, k) != getattr(self.plant, k) for k in ("blocks", "signals", "loops", "gains")
+        ):
             raise CalandriaError(
-                f"The blocks, signals or dt have changed since {path} was fitted. Run: calandria fit {self.path}"
+                f"The blocks, signals, loops, gains or dt have changed since {path} was fitted. Run: calandria fit "
+                f"{self.path}"
             )
         return model
 
@@ -113,7 +119,7 @@ def _project(path: Path, tables: dict[str, Any]) -> Project:
         blocks,
         **_chosen(data, keywords_of(Plant)),
         substeps=fit.pop("substeps", None),
-        signals=tables.get("signals", {}),
+        **_chosen(tables, dict.fromkeys(["signals", "loops", "gains"])),
     )
     if fit.get("window") == 0:  # TOML cannot say None
         fit["window"] = None
@@ -130,7 +136,7 @@ def _project(path: Path, tables: dict[str, Any]) -> Project:
         runs,
         _chosen(data, READING),
         _chosen(data, PREPARING),
-        data.get("validation", 0.25),
+        data.get("validation", VALIDATION),
         plant,
         fit,
         controller,

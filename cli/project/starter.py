@@ -1,5 +1,6 @@
 """A first project file, which fits and loops as it stands."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -10,12 +11,15 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from ...plants import prepare
-from ...subnets import CalandriaError
+from ...plants import Model, discover, fitness, prepare
+from ...plants.keywords import table_of
+from ...plants.plant import Name, outputs_of
+from ...subnets import Block, CalandriaError
 from ...subnets.errors import listed
+from .data import hold_out
+from .file import VALIDATION
 
-_LAGS = (1, 2, 3, 5, 8)  # spread out, to cover a short dead time with few parameters
-_RESPONSES_FOR_A_NET = 30  # with fewer, what a net does between the logged operating points is a matter of luck
+_SHOWN = 6  # candidates for each block
 
 
 def _toml(value: Any) -> str:
@@ -44,19 +48,11 @@ def _tidy(value: float, span: float, way: Any = np.round) -> float:
     return float(f"{way(round(value / unit, 6)) * unit:.12g}")
 
 
-def _memory(series: pd.Series) -> int:
-    """The samples over which a signal forgets itself."""
-    centred = (series - series.mean()).fillna(0).to_numpy()
-    lags = range(1, min(len(centred), 100))
-    return next((lag for lag in lags if centred[lag:] @ centred[:-lag] < centred @ centred / np.e), 100)
-
-
-def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, Any]:
+def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str], horizon: int) -> dict[str, Any]:
     """Bounds within the logged range, and one modest setpoint change for each of the first outputs."""
     spans = (log[[*inputs, *outputs]].max() - log[[*inputs, *outputs]].min()).to_dict()
-    horizon = int(np.clip(max(_memory(log.loc[:, name].interpolate()) for name in outputs), 20, 100))
     # The more samples a response takes, the less each one should change the inputs and the estimate.
-    slowness, mv = (horizon / 20) ** 2, {}
+    slowness, mv = max(horizon / 40, 1) ** 2, {}
     for name in inputs:
         values, span = log[name].to_numpy(), spans[name]
         mv[name] = {
@@ -81,14 +77,31 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
     }
 
 
+def _block_table(key: Name, block: Block) -> dict[str, Any]:
+    """Without what is at its default."""
+    defaults = {field.name: field.default for field in dataclasses.fields(block)}  # pyright: ignore[reportArgumentType]
+    table = {name: value for name, value in table_of(block).items() if name == "states" or value != defaults.get(name)}
+    return table if isinstance(key, str) else {"outputs": key, **table}
+
+
+def candidates(model: Model) -> pd.DataFrame:
+    """The best few for each block, with their cross-validated errors."""
+    table = model.history[model.history["stage"].str.contains(": ") & np.isfinite(model.history["error"])]
+    parts = table["stage"].str.rsplit(": ", n=1, expand=True).set_axis(["predicts", "block"], axis=1)
+    table = parts.assign(error=table["error"] ** 0.5, chosen=np.where(table["kept"], "<-", ""))
+    ranked = table.sort_values(["chosen", "error"], ascending=[False, True]).groupby("predicts").head(_SHOWN)
+    return ranked.sort_values(["predicts", "error"]).set_index(["predicts", "block"])
+
+
 def starter(
     logs: Mapping[str, pd.DataFrame],
     inputs: Sequence[str],
     outputs: Sequence[str],
     reading: Mapping[str, Any],
+    search: Mapping[str, Any],
     **options: Any,
-) -> str:
-    """For `logs` by their paths from the project's folder. Each output gets a block that reads every input."""
+) -> tuple[str, Model]:
+    """For `logs` by their paths from the project's folder. `search` has keywords of `discover`."""
     runs: list[list[str]] = []
     for path, log in logs.items():
         # Dates tell where each file belongs. Without them, a file that repeats a signal starts another run.
@@ -98,10 +111,14 @@ def starter(
         runs[-1].append(path)
     records, notes = [], []
     for run in runs:
-        prepared = prepare([logs[path] for path in run], inputs=inputs, outputs=outputs, **options)
+        prepared = prepare(
+            [logs[path] for path in run], inputs=[*inputs, *search["loops"].values()], outputs=outputs, **options
+        )
         options["dt"], records, notes = prepared.dt, [*records, *prepared], [*notes, *prepared.notes]
     log = pd.concat(records, ignore_index=True)
-    if unusable := [name for name in log if not pd.api.types.is_numeric_dtype(log[name]) or log[name].nunique() < 2]:
+    if unusable := [
+        name for name in (*inputs, *outputs) if not pd.api.types.is_numeric_dtype(log[name]) or log[name].nunique() < 2
+    ]:
         raise CalandriaError(
             f"Nothing can be learned from {listed(unusable)}: it is constant, empty or text. Leave it out."
         )
@@ -110,15 +127,27 @@ def starter(
         raise CalandriaError(
             f"The longest unbroken record has {longest} rows, and a dynamic model needs at least 20. " + " ".join(notes)
         )
-    lags = [lag for lag in _LAGS if 10 * lag <= longest]
-    tables = control_tables(log, inputs, outputs)
-    is_short = len(log) < _RESPONSES_FOR_A_NET * tables["horizon"]
-    kind = {"kind": "ARX", "refine": True} if is_short else {"kind": "Local"}
-    blocks = {name: {**kind, "reads": list(inputs), "lags": lags, "feedback": 2} for name in outputs}
+    # The rows that `fit` will validate on must not choose the structure either.
+    training = hold_out(records, VALIDATION, 0)[0]
+    model = discover(training, inputs=inputs, outputs=outputs, dt=options["dt"], **search)
+    if not model.inputs:
+        raise CalandriaError(
+            f"No output shows an effect of {listed(inputs)}. Check the names, or test the plant with larger steps."
+        )
+    tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon)
+    blocks = {", ".join(outputs_of(key)): _block_table(key, block) for key, block in model.plant.blocks.items()}
     data = {
         "runs": [{"files": run} for run in runs],
         "dt": options["dt"],
         "keep": options.get("keep"),
         "reading": reading,
     }
-    return project_text(**data, blocks=blocks, is_short=is_short, **tables)
+    return project_text(
+        **data,
+        blocks=blocks,
+        loops=model.plant.loops,
+        notes=model.notes,
+        doubts=model.doubts,
+        seed=search["seed"],
+        **tables,
+    ), model

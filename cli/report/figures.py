@@ -79,7 +79,13 @@ def _look(values: Any) -> dict[str, Any]:
     return {"linestyle": "", "marker": ".", "markersize": 4} if values.isna().mean() > 0.3 else {"linewidth": 0.7}
 
 
-def series(logs: Sequence[pd.DataFrame], inputs: Sequence[str], units: Units, held_out: int = 0) -> Figure:
+def series(
+    logs: Sequence[pd.DataFrame],
+    inputs: Sequence[str],
+    units: Units,
+    held_out: int = 0,
+    output: str = "measured output",
+) -> Figure:
     """The last `held_out` records are shaded."""
     axis, log = TimeAxis(logs), pd.concat(logs)
     panels = Panels(list(log), units, axis.label)
@@ -87,7 +93,7 @@ def series(logs: Sequence[pd.DataFrame], inputs: Sequence[str], units: Units, he
         if signal in inputs:
             panels.over_time(signal, "input", axis, log[signal], color=COLOURS[1], drawstyle="steps-post")
         else:
-            panels.over_time(signal, "measured output", axis, log[signal], color=COLOURS[0], **_look(log[signal]))
+            panels.over_time(signal, output, axis, log[signal], color=COLOURS[0], **_look(log[signal]))
         for span in axis.spans[len(logs) - held_out :]:
             panels.axes[signal].axvspan(*span, color="#ececec", zorder=0)
     return panels.done()

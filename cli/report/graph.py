@@ -13,7 +13,7 @@ def _reads(model: Model, name: str) -> dict[str, set[int]]:
     """The lags at which a block reads each signal, directly or in an expression."""
     wiring, found = model.system.graph, {}
     for read, lag in wiring.blocks[wiring.owner[name]].taps(wiring.owner[name]):
-        for source in _reads(model, read) if read in wiring.derived else [read]:
+        for source in _reads(model, read) if read in wiring.derived else [read] * (read not in wiring.states):
             found.setdefault(source, set()).add(lag)
     return found
 

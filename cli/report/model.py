@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ...plants import Model, Validation, inspect_log
+from ...plants import Fitness, Model, Validation, inspect_log
 from ...plants.clock import spelt
 from ...plants.comparison import BASELINE
 from ...plants.plant import outputs_of
 from ...plants.validation import LINEAR, MODEL
 from ...subnets.errors import listed
 from ..project.data import Data
-from . import figures
+from . import figures, fitness
 from .graph import matrix
 from .page import Part, Plot, Table, render
-from .text import exact, in_units
+from .text import exact, in_units, number
 
 
-def verdict(result: Validation, is_held_out: bool) -> list[str]:
+def verdict(result: Validation, is_held_out: bool, control: Fitness) -> list[str]:
     """The findings in words, losses included."""
     score, scaled, rmse = result.free_run.score, result.free_run.scaled_mse, result.free_run.rmse
     rows = (
@@ -38,6 +38,12 @@ def verdict(result: Validation, is_held_out: bool) -> list[str]:
         lines.append(
             f"It explains less than half of {listed(poor, 8)}. Look for a missing input or a longer dead time."
         )
+    if control.model.doubts or any(verdict.held for verdict in control.model._verdicts.values()):
+        lines.append(
+            "Where a gain is in doubt or a controller was at work, a small error does not show that it is right."
+        )
+    if control.findings:
+        lines.append(f"For control: {control.findings[0]}" + " The report has more." * (len(control.findings) > 1))
     return lines
 
 
@@ -46,7 +52,7 @@ def _blocks(model: Model) -> pd.DataFrame:
     for key, block in model.plant.blocks.items():
         outputs = outputs_of(key)
         rows[", ".join(outputs)] = {
-            "kind": type(block).__name__,
+            "kind": block.summary,
             "parameters": block.count(*outputs),
             "longest lag": max((lag for _, lag in block.taps(outputs)), default=0),
         }
@@ -64,7 +70,25 @@ def _strongest(result: Validation) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def model_report(title: str, model: Model, data: Data, result: Validation) -> str:
+def _intervals(model: Model, result: Validation) -> list[Part]:
+    if result.coverage.empty:
+        return []
+    margins = model.margins()
+    steps = [n for n in (1, 4, 16, 48, 96) if n in result.coverage.index]
+    table = pd.DataFrame(
+        {
+            f"{n} ahead": {
+                name: f"± {number(margins.loc[n, name])} ({share:.0%})"
+                for name, share in result.coverage.loc[n].items()
+            }
+            for n in steps
+        }
+    )
+    caption = "The 95 % prediction intervals, and the share of the readings above that they cover."
+    return [Table(in_units(table, model.units), caption)]
+
+
+def model_report(title: str, model: Model, data: Data, result: Validation, control: Fitness) -> str:
     units, free_run, signals = model.units, result.free_run, list(result.free_run.rmse.index)
     records: Sequence[pd.DataFrame] = [*data.train, *data.stop, *data.validation]
     shown = [
@@ -80,7 +104,7 @@ def model_report(title: str, model: Model, data: Data, result: Validation) -> st
     sections: dict[str, list[Part]] = {
         "Data": [
             f"{len(records)} record(s), sampled every {spelt(model.plant.clock.seconds)}: {', '.join(sizes)}.",
-            [*data.notes, *overview.notes],
+            [*data.notes, *overview.notes, *model.notes],
             Plot(
                 figures.series(shown, model.inputs, units, len(data.validation)),
                 "The prepared data. Validation rows are shaded.",
@@ -105,7 +129,9 @@ def model_report(title: str, model: Model, data: Data, result: Validation) -> st
             "The error of a prediction made some samples earlier. A controller can look as far ahead as the model "
             "stays well below holding the last value.",
             Plot(figures.horizons(result.horizons, units), "RMSE against horizon."),
+            *_intervals(model, result),
         ],
+        "Fitness for control": fitness.section(control),
         "Residuals": [
             "A one-step error that follows an input points to an effect or a lag that the model lacks. One that "
             "follows its own past is usual, because the model is trained on long runs and not on the noise. The band "
@@ -117,4 +143,4 @@ def model_report(title: str, model: Model, data: Data, result: Validation) -> st
             Table(_strongest(result), "The largest correlations."),
         ],
     }
-    return render(title, verdict(result, bool(data.validation)), sections)
+    return render(title, verdict(result, bool(data.validation), control), sections)

@@ -1,7 +1,7 @@
 """What every block kind provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +43,9 @@ class Block(ABC):
     function. Derivatives, training and the lowering to CasADi follow from those.
     """
 
+    members = 1
+    """How many smaller blocks it is the average of."""
+
     @property
     def scaled(self) -> bool:
         """Whether the kernel works on standardised signals rather than in engineering units."""
@@ -77,9 +80,23 @@ class Block(ABC):
         """Signals of its own, which no log holds. Its kernel gives them after the outputs, and its taps read them."""
         return ()
 
+    @property
+    def summary(self) -> str:
+        """Its kind and size, for tables."""
+        sizes = [(getattr(self, key, 0), word) for key, word in (("states", "states"), ("hidden", "neurons"))]
+        words = [f"{size} {word}" for size, word in sizes if size] + [f"{self.members} members"] * (self.members > 1)
+        return ", ".join([type(self).__name__, *words])
+
     def sharing(self, pool: Mapping[str, "Block"]) -> "Block":
         """This block, knowing which block of the plant declares each shared parameter."""
         return self
+
+    def member(self) -> "Block":
+        return self
+
+    def merged(self, members: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+        """The parameters of the average, from those of its members."""
+        return dict(members[0])
 
     def initial_values(self, outputs: Outputs) -> Mapping[str, float]:
         """Where outputs start when a record has no reading of them."""

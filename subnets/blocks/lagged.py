@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +13,7 @@ from ..frozen import Frozen
 from .block import Block, Kernel, Outputs, Parameter, Tap
 
 MAX_LAG = 1000
+MAX_MEMBERS = 20
 
 # On standardised signals. Neurons start in the gentle part of tanh, and the tight prior on their output
 # weights lets the net add to the linear path only what the data insists on.
@@ -75,7 +76,10 @@ class Lagged(Block):
     """The block's own lags; 0 for none. The default is `lags`, or 2 when `reads` is a mapping."""
 
     def __post_init__(self) -> None:
-        lags, common = lags_by_read(self.reads, self.lags, 2), _spelled_out(2 if self.lags is None else self.lags, "lags")
+        lags, common = (
+            lags_by_read(self.reads, self.lags, 2),
+            _spelled_out(2 if self.lags is None else self.lags, "lags"),
+        )
         feedback = common if self.feedback is None else _spelled_out(self.feedback, "feedback")
         object.__setattr__(self, "reads", lags)
         object.__setattr__(self, "lags", None)
@@ -110,7 +114,7 @@ class Lagged(Block):
         return True
 
     def parameters(self, outputs: Outputs) -> dict[str, Parameter]:
-        hidden = self.connections(self.taps(outputs))
+        hidden = np.tile(self.connections(self.taps(outputs)), (self.members, 1))
         (neurons, taps), count = hidden.shape, len(outputs)
         masks = {
             "bias": np.ones(count, bool),
@@ -127,7 +131,7 @@ class Lagged(Block):
 
     def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         """Least squares on the linear path with a silent net beside it; without that path, a random net."""
-        hidden = self.connections(self.taps(outputs))
+        hidden = np.tile(self.connections(self.taps(outputs)), (self.members, 1))
         (neurons, taps), count = hidden.shape, len(outputs)
         weights = {
             "bias": np.zeros(count),
@@ -152,6 +156,23 @@ class Net(Lagged):
 
     linear: bool = True
     """A linear path beside the net, started from least squares. False gives the net of the source paper."""
+    members: int = 1
+    """Train this many nets, each stopped on other rows, and join them into one wider net."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole(self.members, "members", 1, MAX_MEMBERS)
+
+    def member(self) -> Block:
+        return replace(self, members=1)
+
+    def merged(self, members: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+        each = {name: [member[name] for member in members] for name in members[0]}
+        return {
+            **{name: np.mean(each[name], axis=0) for name in ("bias", "linear")},
+            **{name: np.concatenate(each[name]) for name in ("hidden", "threshold")},
+            "output": np.hstack(each["output"]) / len(members),
+        }
 
     @property
     def has_linear_path(self) -> bool:

@@ -1,7 +1,7 @@
 """A block with hidden states."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,13 +10,13 @@ from ..arrays import Array, Floats, bridged, times
 from ..errors import DataError, StructureError, listed, whole
 from .block import Block, Kernel, Outputs, Parameter, Tap
 from .dense import MAX_HIDDEN
-from .lagged import Lags, Reads, lags_by_read
+from .lagged import MAX_MEMBERS, Lags, Reads, lags_by_read
 from .subspace import realise
 
 MAX_STATES = 100
 _WARMUP = 16
 _WEIGHT_SPREAD, _THRESHOLD_SPREAD = 0.7, 0.5
-_PRIORS = {"hidden": 0.3, "threshold": 0.3, "output": 0.02}
+_PRIORS = {"linear": 1.0, "hidden": 1.0, "threshold": 1.0, "output": 0.3}
 
 
 def _state_space(w: dict[str, Array], taps: Array) -> Array:
@@ -59,6 +59,9 @@ class StateSpace(Block):
     hidden: int = 0
     """The tanh neurons in each of f and g. With none, the block is linear."""
     members: int = 1
+    """Train this many blocks, each stopped on other rows, and average their outputs. Each keeps its own states."""
+    refine: bool = True
+    """Go on from subspace identification to minimise the free-run error."""
 
     def __post_init__(self) -> None:
         lags = lags_by_read(self.reads, self.lags, 1)
@@ -68,6 +71,7 @@ class StateSpace(Block):
         object.__setattr__(self, "lags", None)
         whole(self.states, "states", 1, MAX_STATES)
         whole(self.hidden, "hidden", 0, MAX_HIDDEN)
+        whole(self.members, "members", 1, MAX_MEMBERS)
 
     @property
     def kernel(self) -> Kernel:
@@ -81,6 +85,12 @@ class StateSpace(Block):
     def warmup(self) -> int:
         return _WARMUP
 
+    def member(self) -> Block:
+        return replace(self, members=1)
+
+    def merged(self, members: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+        return {name: np.concatenate([member[name] for member in members]) for name in members[0]}
+
     def hidden_states(self, outputs: Outputs) -> Outputs:
         return tuple(f"state {i + 1} of {outputs[0]}" for i in range(self.members * self.states))
 
@@ -92,7 +102,9 @@ class StateSpace(Block):
     def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
         drives, directs = self._inputs()
         if own := [name for name in outputs if name in self.reads]:
-            raise StructureError(f"A StateSpace block remembers through its states. Remove {listed(own)} from its reads.")
+            raise StructureError(
+                f"A StateSpace block remembers through its states. Remove {listed(own)} from its reads."
+            )
         before = [Tap(name, 1) for name in (*self.hidden_states(outputs), *outputs)]
         return (*before, *drives, *directs, *(Tap(name, 1) for name, _ in directs))
 
@@ -106,8 +118,8 @@ class StateSpace(Block):
         return {
             name: Parameter(
                 np.ones((self.members, *shape), bool),
-                trained=name != "pace",
-                prior=_PRIORS.get(name[2:], 1.0),
+                trained=self.refine and name != "pace",
+                prior=_PRIORS[name[2:] if " " in name else "linear"],
                 saturates=name.endswith("output"),
             )
             for name, shape in shapes.items()
@@ -125,7 +137,9 @@ class StateSpace(Block):
                 f"There are too few rows in which {listed(outputs)} and all that its StateSpace block reads are "
                 "measured. Give more data, or use a block with fewer reads."
             )
-        weights = {name: np.zeros(parameter.mask.shape) for name, parameter in self.parameters(outputs).items()}
+        weights: dict[str, Array] = {
+            name: np.zeros(parameter.mask.shape) for name, parameter in self.parameters(outputs).items()
+        }
         for net in "fg":
             shape = weights[f"{net} hidden"].shape
             weights[f"{net} hidden"] = _WEIGHT_SPREAD * rng.normal(size=shape) / np.sqrt(shape[-1])

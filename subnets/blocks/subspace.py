@@ -14,7 +14,7 @@ from ..arrays import Floats
 
 _MOST_ROWS = 20_000
 _RIDGE = 1e-9  # of the rows: keeps collinear columns harmless
-_DOUBT = 0.1  # added to the readings' noise, or clean data would give corrections too violent to train
+_DOUBT = 0.2  # added to the readings' noise, or clean data would give corrections too violent to train
 _SLOWEST = 0.999
 
 

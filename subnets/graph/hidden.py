@@ -25,7 +25,9 @@ def with_estimated_start(system: System, tape: Tape, rows: int | None, theta: Fl
     most = PIECE if graph.states else 8 * PIECE  # a block's own states are corrected by the later readings anyway
     end = tape.lead + min(most if rows is None else rows, most)
     forced, readings = tape.forced(1)[:end], tape.readings[:end]
-    forced[tape.lead :, [any(name in graph.states for name in graph.results(graph.owner[n])) for n in graph.row]] = np.nan
+    forced[tape.lead :, [any(name in graph.states for name in graph.results(graph.owner[n])) for n in graph.row]] = (
+        np.nan
+    )
     scored = np.isfinite(readings) & np.isnan(forced)
     if not unknown.any() or not scored.any():
         return tape
@@ -45,6 +47,7 @@ def with_estimated_start(system: System, tape: Tape, rows: int | None, theta: Fl
             if not np.isfinite(slopes).all():
                 break
             gram, pull = slopes.T @ slopes, slopes.T @ (slopes @ z - error)
+            aim, expected = z, error
             for _ in range(3):  # the less error is left, the less the guess counts
                 aim = np.linalg.lstsq(gram + variance * np.eye(len(z)), pull)[0]
                 expected = error + slopes @ (aim - z)

@@ -52,7 +52,9 @@ def tape_of(system: System, record: Record, rows: int | None, given: Mapping[str
     # A balance that no log shows has no training mean.
     balances = [name for name in hidden if graph.blocks[graph.owner[name]].is_rate]
     if balances or (at_rest and unknown):
-        rest = settle(system, {name: record[name][0] for name in graph.inputs} | start)
+        # Readings held against the model's own rest would wind its hidden states up without end.
+        held = {name: value for name, value in start.items() if graph.results(graph.owner[name]) == graph.owner[name]}
+        rest = settle(system, {name: record[name][0] for name in graph.inputs} | held)
         start |= {name: rest[name] for name in (unknown if at_rest else balances) if name in rest}
     measured = [name for name in graph.outputs if np.isfinite(record[name][1:rows]).any()]
     for name in balances:

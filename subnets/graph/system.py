@@ -74,6 +74,10 @@ class System:
     def with_theta(self, theta: Floats) -> "System":
         return replace(self, values={key: np.asarray(theta[place]) for key, place in self.places.items()})
 
+    def with_state_scales(self) -> "System":
+        """A block's own states are standardised by its start."""
+        return replace(self, scales=dict.fromkeys(self.graph.states, Scale()) | dict(self.scales))
+
     def free(self, keys: Collection[Key]) -> tuple[Ints, Ints, Floats, Floats]:
         """The places in `theta` of the arrays `keys`, with each entry's array by number, its prior and its size."""
         chosen = [(self.places[key][p.mask], p) for key, p in self.parameters.items() if key in keys]

@@ -14,7 +14,7 @@ from .wiring import Graph
 Record = Mapping[str, Floats]
 """Series of equal length by signal name. NaN is not measured; a signal that is absent never was."""
 
-_LANES, _STRIDE = 256, 4  # the shape in which n-step predictions go through the rollout
+LANES, _STRIDE = 256, 4  # the shape in which n-step predictions go through the rollout
 
 
 def length(record: Record) -> int:
@@ -56,7 +56,9 @@ class Tape:
         readings = lagged({k: v for k, v in record.items() if k not in graph.derived}, now(graph.row), lead)
         first = np.array([start.get(name, np.nan) for name in graph.row])
         line = system.centres(tap.signal for tap in graph.line)
-        return cls(lagged(record, graph.exogenous, lead), readings, first, np.isin(graph.row, list(unknown)), line, lead)
+        return cls(
+            lagged(record, graph.exogenous, lead), readings, first, np.isin(graph.row, list(unknown)), line, lead
+        )
 
     def forced(self, warmup: int | None) -> Floats:
         """The readings of the first `warmup` rows of the record, or of all of them."""
@@ -72,20 +74,21 @@ class Tape:
         theta = system.theta if theta is None else theta
         return run(system.program, theta, self.line, self.exogenous, self.forced(warmup))
 
-    def ahead(self, system: System, steps: int) -> Iterator[tuple[int, int, Floats]]:
-        """Predictions from every row, in pieces: ``(n, origin, rows)`` looks n ahead of `origin` onwards."""
+    def ahead(self, system: System, steps: int, first: int = 0, every: int = 1) -> Iterator[tuple[int, Ints, Floats]]:
+        """Predictions from row `first` on, in pieces: ``(n, time, rows)`` were made n rows before the rows `time`."""
         lines = self.play(system, None).lines[self.lead + 1 :]
         exogenous = self.exogenous[self.lead + 1 :]
-        free = np.full((_LANES, _STRIDE, len(self.start)), np.nan)
-        for origin in range(0, len(lines), _LANES):
-            origins = np.arange(origin, origin + _LANES)
+        free = np.full((LANES, _STRIDE, len(self.start)), np.nan)
+        for origin in range(first, len(lines), every * LANES):
+            origins = origin + every * np.arange(LANES)
             line = lines.take(origins, axis=0, mode="clip")
             reach = min(steps, len(lines) - origin)
             for done in range(0, reach, _STRIDE):
                 given = exogenous.take(origins[:, None] + done + np.arange(_STRIDE), axis=0, mode="clip")
                 rows, _, line = float64(rollout)(system.program, system.theta, line, given, free)
-                for i in range(min(_STRIDE, reach - done)):
-                    yield done + i + 1, origin, np.asarray(rows)[: len(lines) - origin - done - i, i]
+                for n in range(done + 1, min(done + _STRIDE, reach) + 1):
+                    time = origins[origins + n <= len(lines)] + n
+                    yield n, time, np.asarray(rows)[: len(time), n - done - 1]
 
 
 def exogenous_index(graph: Graph, rows: int) -> Ints:

@@ -114,6 +114,11 @@ class Graph:
         """All that a block's kernel gives."""
         return (*outputs, *self.blocks[outputs].hidden_states(outputs))
 
+    def stands_alone(self, outputs: Outputs) -> bool:
+        """Whether a block reads nothing but itself and what the inputs give."""
+        sources = {source for name in outputs for source in self.delays(name)}
+        return all(name in (*self.results(outputs), *self.inputs, *self.derived) for name in sources)
+
     def _reads(self) -> Iterable[str]:
         return dict.fromkeys(tap.signal for outputs, block in self.blocks.items() for tap in block.taps(outputs))
 
@@ -166,7 +171,9 @@ class Graph:
         for outputs, block in self.blocks.items():
             if not block.is_rate:
                 like = (block.kernel, len(outputs)) if block.stacks else outputs
-                stages[levels[outputs]].setdefault(like, []).append(Node(self.results(outputs), block.taps(outputs), (outputs,)))
+                stages[levels[outputs]].setdefault(like, []).append(
+                    Node(self.results(outputs), block.taps(outputs), (outputs,))
+                )
         if any(block.is_rate for block in self.blocks.values()):
             stages[0][None] = [self._integrator(levels)]
         return [list(stage.values()) for stage in stages]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, float64
+from ..arrays import bridged, float64
 from ..blocks.block import Outputs
 from ..errors import DataError, suggestion
 from ..expression import Expression
@@ -23,33 +23,52 @@ def with_derived(record: Record, graph: Graph) -> Record:
     return {**record, **{text: np.asarray(Expression(text)(record), float) for text in graph.derived}}
 
 
+def with_bridged_inputs(graph: Graph, records: Sequence[Record]) -> list[Record]:
+    """For a block that reads other outputs from the log."""
+    return [{**record, **{name: bridged(record[name]) for name in graph.inputs}} for record in records]
+
+
 def with_scales(system: System, records: Sequence[Record]) -> System:
     """Scales for the signals that have none. Fitted blocks rely on the old ones."""
     scales = {name: Scale.of(np.concatenate([record[name] for record in records])) for name in records[0]}
-    return replace(system, scales=dict.fromkeys(system.graph.states, Scale()) | scales | dict(system.scales))
+    return replace(system, scales=scales | dict(system.scales)).with_state_scales()
 
 
 def measured_share(name: str, records: Sequence[Record]) -> float:
     return float(np.concatenate([np.isfinite(record[name]) for record in records]).mean())
 
 
-def scored_rows(graph: Graph, records: Sequence[Record]) -> int:
+def is_dense(name: str, records: Sequence[Record]) -> bool:
+    """Whether a signal's readings can stand in for it."""
+    return measured_share(name, records) >= 0.5
+
+
+def scored_rows(outputs: Outputs, warmup: int, records: Sequence[Record]) -> int:
     """How many rows after the warm-up hold a reading."""
-    return sum(
-        int(np.isfinite([record[name][graph.warmup :] for name in graph.outputs]).any(0).sum()) for record in records
-    )
+    return sum(int(np.isfinite([record[name][warmup:] for name in outputs]).any(0).sum()) for record in records)
 
 
-def hold_out(graph: Graph, records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
-    """Each record's last fifth, for stopping. There is none where that would be too little to judge by."""
+def rows_of(record: Record, start: int, end: int) -> Record:
+    return {name: series[max(start, 0) : end] for name, series in record.items()}
+
+
+def hold_out(
+    outputs: Outputs, warmup: int, records: Sequence[Record], fold: int = 0, folds: int = 1
+) -> tuple[list[Record], list[Record]]:
+    """A fifth of each record, for stopping: the last for fold 0, and earlier ones for the other folds.
+
+    There is none where that would be too little to judge by.
+    """
     train, stop = [], []
     for record in records:
-        cut = length(record) - length(record) // _HELD_OUT
-        train.append({name: series[:cut] for name, series in record.items()})
-        stop.append({name: series[max(cut - graph.warmup, 0) :] for name, series in record.items()})
-    if scored_rows(graph, stop) < _LEAST_STOPPING_ROWS:
-        return list(records), []
-    return train, [record for record in stop if length(record) > graph.warmup]
+        size = length(record) // _HELD_OUT
+        end = length(record) - round(fold / max(folds - 1, 1) * (length(record) - size))
+        train += [rows_of(record, 0, end - size), rows_of(record, end, length(record))]
+        stop.append(rows_of(record, end - size - warmup, end))
+    train, stop = ([record for record in group if length(record) > warmup] for group in (train, stop))
+    return (
+        (train, stop) if train and scored_rows(outputs, warmup, stop) >= _LEAST_STOPPING_ROWS else (list(records), [])
+    )
 
 
 def require_teachable(

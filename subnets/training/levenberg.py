@@ -12,8 +12,7 @@ from .objective import Objective, Point
 
 MAX_PARAMETERS = 10_000
 _ATTEMPTS = 12
-GEO = 0.75
-POW = 0
+_MOST_TURN = 0.75  # of a step's length
 _BENDS, _BENDABLE, _OVERSHOOT = 5, 0.05, 1.05
 _FIRST_DAMPING = 1e-5  # of the Hessian's mean diagonal
 _CONVERGED = 1e-7  # relative fall in cost
@@ -49,19 +48,18 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
         damping = damping or _FIRST_DAMPING * float(hessian.diagonal().mean()) or 1.0
         for attempt in range(_ATTEMPTS):
             damped = hessian.copy()
-            damped[np.diag_indices_from(damped)] += damping * (hessian.diagonal() / hessian.diagonal().mean()) ** POW
+            damped[np.diag_indices_from(damped)] += damping
             try:
                 factor = scipy.linalg.cho_factor(damped.T, lower=True, overwrite_a=True, check_finite=False)
             except np.linalg.LinAlgError:
                 damping *= 10
                 continue
             solve = partial(scipy.linalg.cho_solve, factor, check_finite=False)
-            step = straight = -solve(gradient)
-            if GEO:
-                turn = -solve(objective.bending(point, straight)) / 2
-                if np.linalg.norm(turn) < GEO * np.linalg.norm(straight):
-                    step = straight + turn
-            step = _steadied(objective, point.x, step, solve)
+            straight = -solve(gradient)
+            # Geodesic acceleration (Transtrum and Sethna, 2012) follows the bend of a narrow valley.
+            turn = -solve(objective.bending(point, straight)) / 2
+            is_gentle = np.linalg.norm(turn) < _MOST_TURN * np.linalg.norm(straight)
+            step = _steadied(objective, point.x, straight + turn if is_gentle else straight, solve)
             if step is not None and (fall := cost - objective.cost(trial := objective.at(point.x + step))) > 0:
                 agreement = fall / max(-straight @ (2 * gradient + hessian @ straight), fall)
                 damping *= max(1 / 5, 1 - (2 * agreement - 1) ** 3)

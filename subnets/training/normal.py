@@ -71,7 +71,9 @@ def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[
     return flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(-1, len(values))
 
 
-def local_derivatives(program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array) -> Array:
+def local_derivatives(
+    program: Program, parameters: Array, row: Array, line: Array, exogenous: Array, forced: Array
+) -> Array:
     """One row's local derivatives by parameters, and its K."""
     n, values = len(row), jnp.concatenate([jnp.zeros(1), row, line, exogenous])
     parts = [_group_derivatives(group, own, values) for group, own in zip(program.groups, parameters, strict=True)]

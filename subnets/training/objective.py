@@ -14,7 +14,7 @@ from ..graph.tape import Tape
 from .normal import Sparsity, normal_equations
 from .sketch import Sketch
 from .slopes import Rows
-from .stability import Guard
+from .stability import Guard, sampled
 from .windows import Windows, batches
 
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
@@ -47,12 +47,12 @@ class Objective:
         self.free, self._arrays, priors, self.sizes = system.free(keys)
         self._priors = looseness * priors / self.sizes
         self.ridge = self._priors**-2
-        self._guard = Guard(system, self.free) if stable else None
-        self._is_one_block = len(system.graph.blocks) == 1 and not system.graph.blocks[system.graph.owner[system.graph.row[0]]].is_rate
+        self._guard = Guard(system, self.free, max(len(tape.readings) for tape in tapes)) if stable else None
+        self._is_one_block = [block.is_rate for block in system.graph.blocks.values()] == [False]
         self._cut = partial(batches, system, tapes, window)
         self._has_hidden = any(tape.unknown.any() for tape in tapes)
         self._batches = self._cut(self._start)
-        self._counts = sum(windows.weights.sum((0, 1)) for windows, _ in self._batches)
+        self._counts = np.sum([windows.weights.sum((0, 1)) for windows, _ in self._batches], axis=0)
         self._variances = system.spreads(system.graph.row) ** 2
         self._weights = 1 / self._variances
 
@@ -73,14 +73,11 @@ class Objective:
         return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
     def _sample(self, point: Point) -> None:
-        """Rows from all over the data, at which stability is judged."""
-        real = [
-            [np.asarray(array)[:count].reshape(count * array.shape[1], -1) for array in (*run[:2], *windows[1:3])]
+        self._rows = sampled(
+            Rows(*(np.asarray(array)[lane] for array in (run.rows, run.lines, windows.exogenous, windows.forced)))
             for (windows, count), run in zip(self._batches, point.runs, strict=True)
-        ]
-        rows = Rows(*map(np.concatenate, zip(*real, strict=True)))
-        chosen = np.linspace(0, len(rows.lines) - 1, PIECE).astype(int)
-        self._rows = Rows(*(np.nan_to_num(array[chosen], posinf=0, neginf=0) for array in rows))
+            for lane in range(count)
+        )
 
     def is_stable(self, x: Floats) -> bool:
         """Or allowed not to be."""
@@ -110,22 +107,31 @@ class Objective:
         """The mean squared error over the windows, with signals scaled by their spread."""
         return float((point.squares / self._variances).sum() / max(np.sum(self._counts), 1))
 
+    def _levels(self, point: Point) -> Floats:
+        return np.maximum(point.squares / np.maximum(self._counts, 1) / self._variances, _NOISE_FLOOR**2)
+
+    def level(self, point: Point) -> float:
+        """The geometric mean of the signals' scaled mean squared errors."""
+        return float(np.exp(np.average(np.log(self._levels(point)), weights=self._counts + 1e-9)))
+
     def cost(self, point: Point) -> float:
         return float(self._weights @ point.squares + self.ridge @ point.x**2)
 
     def renew(self, point: Point) -> Point:
         """Estimate the hidden states, the noise levels and the priors' widths at `point`.
 
-        Each signal is weighed by its own error, as in maximum likelihood. An array's prior widens once the data
-        has moved its entries, so that a tight one does not hold back a strong nonlinearity.
+        Each signal is weighed by one over its RMSE, so the sum of those is what falls. An array's prior widens once the
+        data has moved its entries, so that a tight one does not hold back a strong nonlinearity.
         """
         if self._has_hidden:
             self._batches = self._cut(self.theta(point.x))
             point = self.at(point.x)
         self._sample(point)
+        if self._guard:
+            self._guard.narrow(self.theta(point.x), self._rows)
         moved = np.bincount(self._arrays, point.x**2) / np.maximum(np.bincount(self._arrays), 1)
         self.ridge = 1 / (self._priors**2 + moved[self._arrays])
-        self._weights = 1 / np.maximum(point.squares / np.maximum(self._counts, 1), _NOISE_FLOOR**2 * self._variances)
+        self._weights = 1 / (self._variances * np.sqrt(self._levels(point) * self.level(point)))
         return point
 
     def weighted(self) -> list[tuple[Windows, int]]:

@@ -1,28 +1,26 @@
 """The order of training: start the blocks, train each alone, then train them together."""
 
-import zlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, bridged, one_blas_thread, padded
 from ..blocks.block import Outputs
 from ..errors import DataError, FitError, listed
 from ..graph.kernels import Key
 from ..graph.substeps import with_enough_substeps
 from ..graph.system import System, declared
-from ..graph.tape import Record, lagged, now
+from ..graph.tape import Record
 from ..graph.wiring import Graph
-from ..progress import track
 from . import data
+from .committee import Committee, Held
 from .options import Training
-from .stage import Outcome, Stage, free_run_error, tapes
+from .stage import Outcome, Stage, free_run_error, outcomes_of, tapes
+from .starting import started
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
 _LOOSE, _MARGIN = 10, 3  # every second restart has priors this much wider, and must be this much better
-_DENSE = 0.5  # the share of rows in which a signal must be measured for its readings to stand in for it
 
 
 class Step(NamedTuple):
@@ -35,71 +33,45 @@ class Step(NamedTuple):
     kept: bool
 
 
-def _joined(tables: Sequence[Floats]) -> Floats:
-    return np.concatenate([padded(table, (len(table) + 1, table.shape[1]), np.nan) for table in tables])
+class Fit(NamedTuple):
+    system: System
+    steps: Sequence[Step]
+    held: Sequence[Held]
+
+
+def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = None) -> list[Step]:
+    """With no `winner`, all were kept."""
+    return [Step(name, i, o.iterations, o.error, winner is None or o is winner) for i, o in enumerate(outcomes)]
+
+
+def _with_looser(stages: Sequence[Stage]) -> list[Stage]:
+    """Tight priors suit most plants, but can keep a net from a shape that has no linear part. Restarts try both."""
+    return [replace(stage, looseness=_LOOSE ** (i % 2)) for i, stage in enumerate(stages)]
+
+
+def _winner(outcomes: Sequence[Outcome]) -> Outcome:
+    return min(enumerate(outcomes), key=lambda entry: entry[1].error * _MARGIN ** (entry[0] % 2))[1]
 
 
 @dataclass
 class _Schedule:
-    keys: set[Key]
-    """The parameter arrays that no fitted block holds."""
-    train: Sequence[Record]
-    stop: Sequence[Record]
+    kept: Collection[Key]
+    """The parameter arrays that fitted blocks hold."""
+    records: Sequence[Record]
+    given_stop: Sequence[Record]
     options: Training
-    steps: list[Step]
+    train: Sequence[Record] = ()
+    stop: Sequence[Record] = ()
+    steps: list[Step] = field(default_factory=list)
+    held: list[Held] = field(default_factory=list)
 
     def trained(self, graph: Graph, blocks: Collection[Outputs]) -> list[Key]:
-        return [key for key, p in declared(graph, blocks).items() if p.trained and key in self.keys]
-
-    def started(self, system: System, blocks: Collection[Outputs], records: Sequence[Record], restart: int) -> System:
-        values = dict(system.values)
-        for outputs in blocks:
-            block, scaling = system.graph.blocks[outputs], system.scaling(outputs)
-            taps = block.taps(outputs)
-            history = max((tap.lag for tap in taps), default=0)
-            x, y = (_joined([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
-            if scaling is not None:
-                x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - system.centres(outputs)) / system.spreads(outputs)
-            # Seeded by name, so that a block's start does not depend on the others.
-            rng = np.random.default_rng([self.options.seed, restart, zlib.crc32(repr(outputs).encode())])
-            start = block.start(outputs, x, y, rng)
-            values |= {key: start[key[1]] for key in declared(system.graph, [outputs]) if key in self.keys}
-        return replace(system, values=values)
+        return [key for key, p in declared(graph, blocks).items() if p.trained and key not in self.kept]
 
     def restarts(self, system: System, blocks: Collection[Outputs]) -> list[System]:
         random = [outputs for outputs in blocks if system.graph.blocks[outputs].is_random]
         more = range(1, self.options.restarts if random else 1)
-        return [system, *(self.started(system, random, self.train, restart) for restart in more)]
-
-    def stage(self, system: System, blocks: Collection[Outputs], *, is_whole: bool, label: str | None = None) -> Stage:
-        graph = system.graph
-        train, stop = (
-            [record | {name: bridged(record[name]) for name in graph.inputs} for record in map(dict, records)]
-            for records in (self.train, self.stop)
-        )
-        # A window starts from measured history. Where there is little, a record must run whole.
-        dense = all(data.measured_share(name, train) >= _DENSE for name in graph.outputs if name not in graph.static)
-        # A level integrates alone, and is steadied only by its outflow's block.
-        stable = self.options.stable and is_whole and not any(block.is_rate for block in graph.blocks.values())
-        options = replace(self.options, executor=None, window=self.options.window if dense else None, stable=stable)
-        return Stage(system, self.trained(graph, blocks), train, stop, options, label)
-
-    def best(self, contests: dict[str, list[Stage]], label: str | None) -> list[Outcome]:
-        """Run every stage, and return the winner of each contest."""
-        # Tight priors suit most plants, but can keep a net from a shape that has no linear part. Try both.
-        stages = [
-            replace(stage, looseness=_LOOSE ** (i % 2))
-            for entries in contests.values()
-            for i, stage in enumerate(entries)
-        ]
-        with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
-            running = (self.options.executor.map if self.options.executor else map)(Stage.run, stages)
-            outcomes, winners = iter(list(track(running, label, len(stages)))), []
-        for name, entries in contests.items():
-            results = [next(outcomes) for _ in entries]
-            winners.append(results[np.argmin([result.error * _MARGIN ** (i % 2) for i, result in enumerate(results)])])
-            self.steps += [Step(name, i, r.iterations, r.error, r is winners[-1]) for i, r in enumerate(results)]
-        return winners
+        return [system, *(started(system, random, self.train, self.options.seed, i, self.kept) for i in more)]
 
     def error(self, system: System) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -111,38 +83,55 @@ class _Schedule:
         return (
             not (block.is_rate or block.shared)
             and all(data.measured_share(name, self.train) > 0 for name in outputs)
-            and all(
-                data.measured_share(name, [record]) >= _DENSE for name in reads for record in (*self.train, *self.stop)
-            )
+            and all(data.is_dense(name, [record]) for name in reads for record in (*self.train, *self.stop))
         )
 
     def one_by_one(self, system: System, blocks: Sequence[Outputs]) -> System:
         """Each block runs free on its own past, and reads the other signals from the log."""
-        contests = {}
+        graph, contests, values = system.graph, {}, dict(system.values)
         for outputs in blocks:
-            alone = replace(system, graph=Graph({outputs: system.graph.blocks[outputs]}, system.scales))
-            contests[", ".join(outputs)] = [
-                self.stage(start, [outputs], is_whole=len(system.graph.blocks) == 1)
-                for start in self.restarts(alone, [outputs])
-            ]
-        winners = [outcome.system for outcome in self.best(contests, "Training block by block" if contests else None)]
-        return replace(system, values={**system.values, **{k: w.values[k] for w in winners for k in w.parameters}})
+            alone = replace(system, graph=Graph({outputs: graph.blocks[outputs]}, system.scales))
+            # A level integrates alone, and is steadied only by its outflow's block.
+            options = replace(self.options, stable=self.options.stable and graph.stands_alone(outputs))
+            if graph.blocks[outputs].members > 1:
+                committee = Committee(alone, self.records, self.given_stop, options)
+                contests[outputs] = committee, committee.stages()
+            else:
+                keys, starts = self.trained(graph, [outputs]), self.restarts(alone, [outputs])
+                contests[outputs] = (
+                    None,
+                    _with_looser([Stage.of(s, keys, self.train, self.stop, options) for s in starts]),
+                )
+        every = [stage for _, stages in contests.values() for stage in stages]
+        results = iter(outcomes_of(every, self.options.executor, "Training block by block" if every else None))
+        for outputs, (committee, stages) in contests.items():
+            outcomes = [next(results) for _ in stages]
+            winner = None if committee else _winner(outcomes)
+            fitted, held = committee.average(stages, outcomes) if committee else (_winner(outcomes).system, [])
+            self.steps += steps_of(", ".join(outputs), outcomes, winner)
+            self.held += held
+            values |= {key: fitted.values[key] for key in fitted.parameters}
+        return replace(system, values=values)
 
     def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
-        starts = self.restarts(system, untrained)
+        starts, keys, self.held = self.restarts(system, untrained), self.trained(system.graph, blocks), []
         while True:
-            stages = [self.stage(start, blocks, is_whole=True, label="Training the whole graph") for start in starts]
-            [(system, error, _)] = self.best({"joint": stages}, None)
-            if not error < _DIVERGED:
+            stages = [
+                Stage.of(s, keys, self.train, self.stop, self.options, "Training the whole graph") for s in starts
+            ]
+            outcomes = outcomes_of(_with_looser(stages), self.options.executor, None)
+            winner = _winner(outcomes)
+            self.steps += steps_of("joint", outcomes, winner)
+            if not winner.error < _DIVERGED:
                 raise FitError(
                     "The free run does not stay near the data, even after training. Check that physics blocks start "
                     "from sensible parameters and stay defined (no root or logarithm of a negative value), and that "
                     "any block which is not being trained is stable."
                 )
             # Fitted physics may be faster than it was at the start.
-            starts = [with_enough_substeps(system, tapes(system, self.train), fitted=True)]
-            if starts[0].substeps == system.substeps:
-                return system
+            starts = [with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)]
+            if starts[0].substeps == winner.system.substeps:
+                return winner.system
 
 
 def train(
@@ -152,46 +141,38 @@ def train(
     stop: Sequence[Record],
     options: Training,
     columns: Collection[str],
-) -> tuple[System, tuple[Step, ...], dict[str, float]]:
-    """Fit the blocks that are not `kept`. Returns the system, its history, and each output's one-step RMSE."""
+    raw: Sequence[Record],
+) -> Fit:
+    """Fit the blocks that are not `kept`. Those that are least squares alone get the `raw` records."""
     graph = system.graph
-    records, stop = ([data.with_derived(record, graph) for record in group] for group in (records, stop))
+    records, stop, raw = ([data.with_derived(record, graph) for record in group] for group in (records, stop, raw))
     system = data.with_scales(system, records)
     fresh = [outputs for outputs in graph.blocks if outputs not in kept]
-    schedule = _Schedule(set(declared(graph, fresh)) - set(declared(graph, kept)), records, stop, options, [])
+    schedule = _Schedule(declared(graph, kept), records, stop, options, records, stop)
     learners = [outputs for outputs in fresh if schedule.trained(graph, [outputs]) and options.iterations != 0]
-    if learners and not all(data.scored_rows(graph, group) for group in (records, stop) if group):
+    if learners and not all(data.scored_rows(graph.outputs, graph.warmup, group) for group in (records, stop) if group):
         raise DataError(
             f"A log has no readings of {listed(graph.outputs)} after its first {graph.warmup} rows, which are warm-up."
         )
     # A few physics parameters cannot overfit, so they get every row.
     if not stop and any(graph.blocks[outputs].scaled for outputs in learners):
-        schedule.train, schedule.stop = data.hold_out(graph, records)
+        schedule.train, schedule.stop = data.hold_out(graph.outputs, graph.warmup, records)
     if options.iterations != 0:
         data.require_teachable(graph, fresh, records, columns)
-    system = schedule.started(system, [outputs for outputs in fresh if outputs not in learners], records, 0)
-    system = schedule.started(system, learners, schedule.train, 0)
+    system = started(
+        system, [outputs for outputs in fresh if outputs not in learners], raw, options.seed, 0, schedule.kept
+    )
+    system = started(system, learners, schedule.train, options.seed, 0, schedule.kept)
     system = with_enough_substeps(system, tapes(system, records), fitted=False)
 
     alone = [outputs for outputs in learners if schedule.can_train_alone(graph, outputs)]
     untrained = [outputs for outputs in learners if outputs not in alone]
-    joint = learners if options.joint and len(graph.blocks) > 1 else untrained
+    is_coupled = untrained or not all(map(graph.stands_alone, graph.blocks))
+    joint = learners if options.joint and is_coupled and len(graph.blocks) > 1 else untrained
     first, system = system, schedule.one_by_one(system, alone)
     if joint:
         # Blocks that are each good alone can be bad together, where the signals that they read are collinear.
         if alone and schedule.error(system) > 2 * schedule.error(first):
             system = first
         system = schedule.together(system, joint, untrained)
-    return system, tuple(schedule.steps), _one_step_errors(system, records)
-
-
-def _one_step_errors(system: System, records: Sequence[Record]) -> dict[str, float]:
-    errors = [np.empty((0, len(system.graph.row)))]
-    for tape in tapes(system, records):
-        for _, origin, rows in tape.ahead(system, 1):
-            errors.append(rows - tape.readings[tape.lead + origin + 1 :][: len(rows)])
-    usable = np.ma.masked_invalid(np.concatenate(errors))
-    with np.errstate(over="ignore"):
-        return {
-            name: float(np.sqrt((e**2).mean())) for name, e in zip(system.graph.row, usable.T, strict=True) if e.count()
-        }
+    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)])

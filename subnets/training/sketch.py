@@ -57,7 +57,9 @@ class Sketch:
             total[i % self._groups] += self._flips[i // len(self._signs)] * part
         return total.reshape(-1, *shape)
 
-    def normal(self, theta: Floats, batches: Sequence[tuple[Windows, int]], runs: Sequence[Run]) -> tuple[Floats, Floats]:
+    def normal(
+        self, theta: Floats, batches: Sequence[tuple[Windows, int]], runs: Sequence[Run]
+    ) -> tuple[Floats, Floats]:
         """J'WJ and J'We."""
         gradient, signs = np.zeros(len(self._columns)), jax.device_put(list(self._signs))
 
@@ -80,6 +82,8 @@ class Sketch:
 
     def times(self, batches: Sequence[tuple[Windows, int]], series: Iterable[Floats]) -> Floats:
         """About J'W `series`, with the J of the last `normal`. There is a ``[lanes, rows, signals]`` for each batch."""
-        weighted = [np.where(w.weights > 0, np.sqrt(w.weights) * s, 0)[:n] for (w, n), s in zip(batches, series, strict=True)]
-        sums = np.tensordot(np.concatenate(weighted), self._signs, [(1, 2), (1, 3)])
+        weighted = [
+            np.where(w.weights > 0, np.sqrt(w.weights) * s, 0)[:n] for (w, n), s in zip(batches, series, strict=True)
+        ]
+        sums = np.tensordot(np.concatenate(weighted), self._signs, ((1, 2), (1, 3)))
         return self._gathered(sums.reshape(-1, SUMS)) @ self._jacobian

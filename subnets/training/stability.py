@@ -1,6 +1,7 @@
 """Whether a graph has a mode that grows, and how the parameters move it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 import jax
@@ -8,12 +9,14 @@ import numpy as np
 import scipy.linalg
 
 from ..arrays import Floats, Ints
+from ..graph.rollout import PIECE
 from ..graph.system import System
 from .sketch import SUMS
 from .slopes import Rows, columns_of, gains, pull_back
 
 _TOLERANCE = 1e-8  # of growth in a row
 _NUDGE = 1e-5
+_SLOWER, _QUICK = 4, 0.03  # how many times; and a decay in a row that is always allowed
 
 
 class _Case(NamedTuple):
@@ -22,16 +25,34 @@ class _Case(NamedTuple):
     rows: Rows
     gains: Floats
     transition: Floats
+    limit: float
+
+
+def _radius(transition: Floats) -> float:
+    return float(np.abs(np.linalg.eigvals(transition)).max(initial=0)) if np.isfinite(transition).all() else np.inf
+
+
+def _slower(radius: float, rows: float) -> float:
+    """The radius of a mode some times slower. One that would outlast half of `rows` may as well integrate."""
+    decay = max(1 - radius, 0) / _SLOWER
+    return 1 - min(decay, _QUICK) if decay > 2 / rows else 1
+
+
+def sampled(parts: Iterable[Rows]) -> Rows:
+    """Rows from all over the data, at which to judge."""
+    rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    chosen = np.linspace(0, len(rows.lines) - 1, PIECE).astype(int)
+    return Rows(*(np.nan_to_num(array[chosen], posinf=0, neginf=0) for array in rows))
 
 
 class Guard:
     """Judges the assembled graph, linearised at a sample of rows and averaged over them.
 
-    It must be stable near the data, and far from it, where only the linear paths act. Hidden states must also
-    settle while readings correct them.
+    It must be stable near the data. Far from it only the linear paths act, and they may not be much slower, or a
+    saturated net would drive them a long way. Hidden states must also settle while readings correct them.
     """
 
-    def __init__(self, system: System, free: Ints) -> None:
+    def __init__(self, system: System, free: Ints, rows: float = np.inf) -> None:
         graph, self._free = system.graph, free
         self._program, self._columns = jax.device_put((system.program, columns_of(system.program, free)))
         self._shift, self._spreads = system.program.shift, system.spreads(tap.signal for tap in graph.line)
@@ -42,33 +63,40 @@ class Guard:
         self._forced = [np.full(len(graph.row), np.nan)]
         if graph.states:
             self._forced.append(np.where(np.isin(graph.row, graph.outputs), 0, np.nan))
+        self._has_states, self._rows, self._slowest = bool(graph.states), rows, None
+        self._limits = [1.0] * len(self._acts) * len(self._forced)
 
     def _cases(self, theta: Floats, sample: Rows) -> Iterator[_Case]:
         n, slots = sample.predicted.shape[1], len(self._shift)
-        for acts in self._acts:
-            for forced in self._forced:
-                rows = sample._replace(forced=np.tile(forced, (len(sample.forced), 1)))
-                local = np.asarray(gains(self._program, theta * acts, rows))
-                transition = np.vstack([local[:, :, n:].mean(0), np.eye(slots)])[self._shift]
-                yield _Case(acts, rows, local, transition * self._spreads / self._spreads[:, None])
+        for (acts, forced), limit in zip(product(self._acts, self._forced), self._limits, strict=True):
+            rows = sample._replace(forced=np.tile(forced, (len(sample.forced), 1)))
+            local = np.asarray(gains(self._program, theta * acts, rows))
+            transition = np.vstack([local[:, :, n:].mean(0), np.eye(slots)])[self._shift]
+            yield _Case(acts, rows, local, transition * self._spreads / self._spreads[:, None], limit)
+
+    def narrow(self, theta: Floats, sample: Rows) -> None:
+        """Set the limits for the steps from `theta`, which meets them."""
+        radii = [_radius(case.transition) for case in self._cases(theta, sample)]
+        # Hidden states can mimic drift with a slow mode, whose gain the windows are too short to show.
+        if self._has_states and self._slowest is None:
+            self._slowest = _slower(radii[0], self._rows)
+        far = _slower(radii[0], np.inf)
+        limits = [1 if acts.all() else far for acts in self._acts for _ in self._forced]
+        self._limits = [min(max(min(limit, self._slowest or 1), r), 1) for limit, r in zip(limits, radii, strict=True)]
 
     def passes(self, theta: Floats, sample: Rows) -> bool:
-        return all(
-            np.isfinite(case.transition).all()
-            and np.abs(np.linalg.eigvals(case.transition)).max(initial=0) <= 1 + _TOLERANCE
-            for case in self._cases(theta, sample)
-        )
+        return all(_radius(case.transition) <= case.limit + _TOLERANCE for case in self._cases(theta, sample))
 
     def growing(self, theta: Floats, sample: Rows) -> tuple[Floats, Floats]:
-        """By how much each unstable mode grows in a row, and the derivatives of that by the free parameters."""
+        """By how much each mode passes its limit, and the derivatives of that by the free parameters."""
         excess, slopes = [], []
         for case in self._cases(theta, sample):
             if case.transition.size and np.isfinite(case.transition).all():
                 poles, left, right = scipy.linalg.eig(case.transition, left=True)
-                for k in np.flatnonzero((np.abs(poles) > 1 + _TOLERANCE) & (poles.imag >= 0)):
+                for k in np.flatnonzero((np.abs(poles) > case.limit + _TOLERANCE) & (poles.imag >= 0)):
                     w, v = left[:, k].conj() / self._spreads, right[:, k] * self._spreads
                     w = w * np.abs(poles[k]) / poles[k] / (w @ v)
-                    excess.append(np.abs(poles[k]) - 1)
+                    excess.append(np.abs(poles[k]) - case.limit)
                     parts = [(w.real, v.real), *[(-w.imag, v.imag)] * bool(poles[k].imag)]
                     slopes.append(sum(self._slope(theta, case, *part) for part in parts))
         return np.array(excess), np.array(slopes)

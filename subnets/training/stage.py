@@ -1,28 +1,29 @@
 """One run of a trainer, stopped on held-out free-run error."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, float64, one_blas_thread
-from ..graph.kernels import Key
+from ..arrays import Floats, float64, one_blas_thread, squared_errors
 from ..graph.hidden import with_estimated_start
+from ..graph.kernels import Key
 from ..graph.start import tape_of
 from ..graph.system import System
 from ..graph.tape import Record, Tape
 from ..progress import track
+from .data import is_dense, with_bridged_inputs
 from .objective import Objective, Point
 from .options import Training
+from .slopes import Rows
+from .stability import Guard, sampled
 
 # Held-out error often pauses while training is still getting somewhere, so wait long. When training has
 # stalled too, a short wait is enough.
-_LONG_WAIT, _SHORT_WAIT = 20, 5
-_PROGRESS, _STALL = (
-    0.002,
-    0.01,
-)  # relative falls: in held-out error, and in training error over the short wait
+_LONG_WAIT, _SHORT_WAIT = 12, 5
+_PROGRESS, _STALL = 0.02, 0.01  # relative falls: in held-out error, and in training error over the short wait
 
 
 class Outcome(NamedTuple):
@@ -36,15 +37,27 @@ def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
     return [tape_of(system, record, None, {}, at_rest=False) for record in records]
 
 
-def free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
-    graph, squares = system.graph, []
+def free_run_squares(system: System, theta: Floats, judged: Sequence[Tape], warmup: int) -> Floats:
+    """``[2, graph.row]``: the sums of squared errors over the signals' variances, and their counts."""
+    total = np.zeros((2, len(system.graph.row)))
     for tape in judged:
-        scored = slice(tape.lead + graph.warmup, None)
-        rows = with_estimated_start(system, tape, graph.warmup, theta).play(system, graph.warmup, theta).rows
-        errors = (rows - tape.readings) / system.spreads(graph.row)
-        squares.append(errors[scored][np.isfinite(tape.readings[scored])] ** 2)
-    total = np.concatenate(squares)
-    return float(np.nan_to_num(total.sum(), nan=np.inf, posinf=np.inf)) / max(len(total), 1)
+        rows = with_estimated_start(system, tape, warmup, theta).play(system, warmup, theta).rows
+        total += squared_errors(rows[tape.lead + warmup :], tape.readings[tape.lead + warmup :])
+    total[0] /= system.spreads(system.graph.row) ** 2
+    return total
+
+
+def free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
+    squares, count = free_run_squares(system, theta, judged, system.graph.warmup).sum(1)
+    return float(squares / max(count, 1))
+
+
+@float64
+def is_stable(system: System, records: Sequence[Record]) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        plays = [(tape, tape.play(system, None)) for tape in tapes(system, with_bridged_inputs(system.graph, records))]
+        sample = sampled(Rows(run.rows, run.lines, tape.exogenous, tape.readings) for tape, run in plays)
+        return Guard(system, np.zeros(0, int)).passes(system.theta, sample)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,24 @@ class Stage:
     label: str | None = None
     looseness: float = 1
     """A factor on the widths of the priors."""
+
+    @classmethod
+    def of(
+        cls,
+        system: System,
+        keys: Collection[Key],
+        train: Sequence[Record],
+        stop: Sequence[Record],
+        options: Training,
+        label: str | None = None,
+    ) -> "Stage":
+        graph = system.graph
+        train, stop = with_bridged_inputs(graph, train), with_bridged_inputs(graph, stop)
+        # A window starts from measured history. Where there is little, a record must run whole.
+        dense = all(is_dense(name, train) for name in graph.outputs if name not in graph.static)
+        stable = options.stable and not any(block.is_rate for block in graph.blocks.values())
+        options = replace(options, executor=None, window=options.window if dense else None, stable=stable)
+        return cls(system, keys, train, stop, options, label)
 
     @float64
     def run(self) -> Outcome:
@@ -80,14 +111,19 @@ class Stage:
         self, objective: Objective, best: Point, points: Iterable[Point], stop: Sequence[Tape]
     ) -> tuple[Point, int]:
         least = free_run_error(self.system, objective.theta(best.x), stop) if stop else np.inf
-        training, waited = [], 0
+        training, waited, mark = [], 0, least
         for point in points:
-            training.append(objective.error(point))
+            training.append(objective.level(point))
             error = free_run_error(self.system, objective.theta(point.x), stop) if stop else np.inf
-            waited = 0 if error <= (1 - _PROGRESS) * least else waited + 1
+            waited, mark = (0, error) if error <= (1 - _PROGRESS) * mark else (waited + 1, mark)
             if error <= least:
                 best, least = point, error
             stalled = waited >= _SHORT_WAIT and training[-1] > (1 - _STALL) * training[-_SHORT_WAIT]
             if stalled or waited >= _LONG_WAIT:
                 break
         return best, len(training)
+
+
+def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
+    with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
+        return list(track((executor.map if executor else map)(Stage.run, stages), label, len(stages)))

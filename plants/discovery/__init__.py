@@ -1,0 +1,1 @@
+"""Finding a plant's structure from its logs."""

@@ -1,0 +1,1 @@
+"""What a log can and cannot tell about the gains of a plant."""
