@@ -25,7 +25,7 @@ from .gains.statements import gain_of
 from .margins import COVERAGES, HORIZONS, Margins
 from .plant import Name, Plant, outputs_of
 from .records import Logs, frames, record
-from .responses import responses
+from .responses import linearised, responses
 
 
 class Interval(NamedTuple):
@@ -113,6 +113,18 @@ class Model:
         index = pd.MultiIndex.from_tuples(rows, names=["output", "input"])
         return pd.DataFrame(list(rows.values()), index, ["gain", "integrates", "status", "reason"])
 
+    def coefficients(self, signal: str) -> pd.Series:
+        """Of the block for `signal`, by what it reads and the lag, in engineering units.
+
+        They are exact for ARX. Any other block is linearised at the training means.
+        """
+        require_known([signal], self.outputs, "an output of the model")
+        outputs = self.system.graph.owner[signal]
+        slopes, intercepts = (part[outputs.index(signal)] for part in linearised(self.system, outputs))
+        taps = [*self.system.graph.blocks[outputs].taps(outputs), ("intercept", 0)]
+        series = pd.Series([*slopes, intercepts], pd.MultiIndex.from_tuples(taps, names=["reads", "lag"]), name=signal)
+        return series.groupby(level=[0, 1], sort=False).sum()
+
     def swap(self, signal: Name, block: Block) -> "Model":
         """This model with a new block for `signal`, which `fit` then trains while it keeps the others."""
         return replace(self, plant=self.plant.swap(signal, block), _fitted=self._fitted - {outputs_of(signal)})
@@ -152,8 +164,9 @@ class Model:
     ) -> pd.DataFrame:
         """A free run: `log` with the outputs predicted from its inputs.
 
-        Measured outputs are read in the first `warmup` rows only (by default, as many as the longest lag), and
-        are returned there as they are. An output with no reading starts from `initial`, or else at rest.
+        Measured outputs are read in the first `warmup` rows only (by default, the longest lag, and 16 more for a
+        StateSpace block), and are returned there as they are. An output with no reading starts from `initial`, or
+        else at rest. Hidden signals without an `initial` are estimated from those rows.
         """
         warmup = self.system.graph.warmup if warmup is None else whole(warmup, "warmup", 0)
         tape = self._tape(log, warmup, initial)

@@ -1,14 +1,17 @@
-"""A model's responses to steps in its inputs, and the gains that they end in."""
+"""A model's responses to steps in its inputs, the gains that they end in, and its blocks' coefficients."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
+import jax
 import numpy as np
 
-from ..subnets.arrays import Flags, Floats
+from ..subnets.arrays import Flags, Floats, float64
+from ..subnets.blocks.block import Outputs
+from ..subnets.graph.kernels import Scaled
 from ..subnets.graph.start import tape_of
-from ..subnets.graph.system import System
+from ..subnets.graph.system import System, declared
 
 _LENGTHS = (127, 1023, 4095)  # rows, tried in turn
 _STEP = 0.2  # of an input's standard deviation, either way
@@ -64,6 +67,20 @@ class Responses:
     def lasting(self) -> Floats:
         """As `strengths`, for the change that stays."""
         return np.where(self.integrates, self.strengths, np.abs(self.gains) / self.sizes)
+
+
+@float64
+def linearised(system: System, outputs: Outputs) -> tuple[Floats, Floats]:
+    """A block's derivatives ``[results, taps]`` at the training means, and the intercepts that go with them."""
+    block = system.graph.blocks[outputs]
+    kernel = partial(
+        Scaled(block.kernel),
+        {key[1]: system.values[key] for key in declared(system.graph, [outputs])},
+        system.scaling(outputs),
+    )
+    means = system.centres(tap.signal for tap in block.taps(outputs))
+    value, slopes = map(np.asarray, jax.jit(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
+    return slopes, value - slopes @ means
 
 
 def responses(system: System, outputs: Sequence[str], point: Mapping[str, float] | None = None) -> Responses:

@@ -55,6 +55,26 @@ def nonlinear_log():
 
 
 @pytest.fixture(scope="session")
+def pi_log():
+    """A first-order plant with a gain of 2 under PI control, with a load that drifts at its input."""
+
+    def make(seed=0, *, steps=True, setpoints=None, gain=2.0, delay=1, meter=0.0, integrates=False):
+        rng, pole = np.random.default_rng(seed), np.exp(-0.1)
+        setpoints = 80 + steps * _levels(rng, 3000, hold=200) if setpoints is None else setpoints
+        rows, kp, reset = len(setpoints), 10 / gain / (5 + 2 * delay), 60 if integrates else 10
+        load, noise = np.cumsum(0.02 * rng.normal(size=rows)), 0.02 * rng.normal(size=rows)
+        u, y, x, integral = np.zeros(rows), np.zeros(rows), 0, 0
+        for t in range(rows):
+            x = (1 if integrates else pole) * x + (1 - pole) * (gain * u[t - delay] + load[t])
+            y[t] = 80 + x + noise[t]
+            integral += kp * (setpoints[t] - y[t]) / reset
+            u[t] = kp * (setpoints[t] - y[t]) + integral
+        return pd.DataFrame({"u": 50 + u + meter * rng.normal(size=rows), "y": y, "sp": setpoints})
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def water():
     return evaporator("water")
 

@@ -4,18 +4,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...plants import Model
+from ...plants import Model, fitness
 from ...plants.comparison import BASELINE
 from ...plants.files import as_json, write
 from ...plants.plant import outputs_of
 from ..report import figures
+from ..report.fitness import step_responses
 from ..report.graph import graph
 from ..report.loop import performance
 from ..report.page import Part, Plot, Table, render
 from ..report.text import in_units, number, table_text
 from . import study as names
 from .scenario import HORIZON, PI_TUNING
-from .study import CALIBRATED, DESIGNED, JOINT_LINEAR, LEAST_SQUARES, NETS, SAME_ROW, Study
+from .study import BEST_LINEAR, CALIBRATED, DESIGNED, FOUND, JOINT_LINEAR, LEAST_SQUARES, NETS, SAME_ROW, Study
 
 # Vapour runs along the top, and the product along the bottom.
 _PLACES = {
@@ -63,7 +64,11 @@ def _control(study: Study) -> pd.DataFrame:
 
 def summary(study: Study) -> str:
     """For the terminal."""
-    tables = {"Free run on validation (simulated)": _accuracy(study), "Closed loop": _control(study)}
+    tables = {
+        "Free run on validation (simulated)": _accuracy(study),
+        "Closed loop": _control(study),
+        "Wide-range milk (simulated)": study.wide.accuracy.score.to_frame("scaled MSE"),
+    }
     return "\n\n".join(f"{title}\n{table_text(table)}" for title, table in tables.items())
 
 
@@ -146,17 +151,50 @@ def _closed_loop(study: Study) -> list[Part]:
     ]
 
 
+def _wide_range(study: Study) -> list[Part]:
+    (validation, models, accuracy), units = study.wide, study.wide.models[FOUND].units
+    found, linear = (", ".join(block.summary for block in model.plant.blocks.values()) for model in models.values())
+    control = fitness(models[FOUND], validation.log)
+    return [
+        "Within its safe ranges the evaporator is almost linear. Here it runs on milk with its levels under PI "
+        "control, while the steam valve moves over 28 to 47 % and the feed pump over 62 to 76 %. From a trial of 3.5 "
+        "hours and the names of the inputs and outputs, discover models the product's solids x3, its flow Q3, and "
+        f"T2. It chose {found}. Held to linear blocks, it chose {linear}.",
+        Plot(
+            figures.predictions([validation.log], accuracy.predictions, list(accuracy.rmse.index), units),
+            "Another trial, running free after 50 rows.",
+        ),
+        Table(
+            pd.concat([in_units(accuracy.rmse, units), accuracy.score.to_frame("scaled MSE").T]),
+            "Free-run RMSE against the noise-free signals.",
+            "row",
+        ),
+        Plot(
+            step_responses(control),
+            "The discovered model's step responses at five operating points. A linear model has one.",
+        ),
+    ]
+
+
 def write_results(study: Study, folder: Path) -> Path:
     score, costs = study.accuracy.score, {name: loop.cost for name, loop in study.loops.items()}
+    wide = study.wide.accuracy.score
     lead = [
         f"All data here is simulated: a three-effect falling-film evaporator on {study.product}, with seed "
         f"{study.seed}. Given only the inputs of a new trial, the nets have {score[NETS] / score[LEAST_SQUARES]:.2f} "
         f"times the error of least-squares ARX, and {score[NETS] / score[JOINT_LINEAR]:.2f} times that of a linear "
         f"graph trained in the same way. Same-row reads divide their error by {score[NETS] / score[SAME_ROW]:.0f}. "
-        "The closed-loop costs are " + ", ".join(f"{number(value)} for {name}" for name, value in costs.items()) + ".",
+        "The closed-loop costs are " + ", ".join(f"{number(value)} for {name}" for name, value in costs.items()) + ". "
+        f"On milk over a wide range, the discovered model has {wide[FOUND] / wide[BEST_LINEAR]:.2f} times the error "
+        "of the best linear one.",
         Table(_accuracy(study), "Free run on validation: MSE over training variance, averaged over the 13 signals."),
     ]
-    sections = {**_models(study), "Swaps": _swaps(study), "Closed loop": _closed_loop(study)}
+    sections = {
+        **_models(study),
+        "Swaps": _swaps(study),
+        "Closed loop": _closed_loop(study),
+        "Wide range": _wide_range(study),
+    }
     page = render("Evaporator: from trial to controller", lead, sections)
     results = {
         "data": "simulated",
@@ -177,6 +215,7 @@ def write_results(study: Study, folder: Path) -> Path:
             for name, model in study.swapped.items()
         },
         "closed_loop": _control(study).to_dict(),
+        "wide_range_milk": {"scaled_mse": wide.to_dict(), "rmse": study.wide.accuracy.rmse.to_dict()},
     }
     write(folder / "results.json", as_json(results))
     return write(folder / "report.html", page)

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ...mpc import Controller, Loop
-from ...plants import Comparison, Model, compare
-from ...plants.reference import Trial, analytical_evaporator, evaporator, evaporator_graph
+from ...plants import Comparison, Model, compare, discover
+from ...plants.reference import Trial, analytical_evaporator, evaporator, evaporator_graph, wide_milk
 from ...plants.reference.evaporator import Product
 from ...plants.reference.subnets import READS
 from ...subnets import ARX, Local, Physics
@@ -18,7 +19,27 @@ NETS, SAME_ROW = "nets", "nets, same-row reads"
 LEAST_SQUARES, JOINT_LINEAR = "least-squares ARX", "linear, trained jointly"
 DESIGNED, CALIBRATED = "analytical, as designed", "analytical, calibrated"
 T2_SWAP, L2_SWAP = "T2 as ARX", "L2 as physics"
+FOUND, BEST_LINEAR = "discovered", "best linear"
 LEVEL_BALANCE = "(Q1 - Q2 - k * (T1 - T2)) / area"
+
+
+class Wide(NamedTuple):
+    """The wide-range milk case."""
+
+    validation: Trial
+    models: dict[str, Model]
+    accuracy: Comparison
+
+
+def wide_range(seed: int) -> Wide:
+    plant = wide_milk()
+    train, _, validation = plant.trials(seed=seed)
+    signals: dict[str, Any] = {"inputs": list(plant.excitation), "outputs": ["x3", "T2", "Q3"]}
+    models = {
+        FOUND: discover(train.log, **signals, seed=seed),
+        BEST_LINEAR: discover(train.log, **signals, nonlinear=False),
+    }
+    return Wide(validation, models, compare(models, validation.log, warmup=50, truth=validation.truth))
 
 
 @dataclass(frozen=True)
@@ -33,6 +54,7 @@ class Study:
     swapped: dict[str, Model]
     swaps: Comparison
     loops: dict[str, Loop]
+    wide: Wide
 
 
 def study(product: Product, seed: int, say: Callable[[str], None]) -> Study:
@@ -79,5 +101,6 @@ def study(product: Product, seed: int, say: Callable[[str], None]) -> Study:
         "PI loops": scenario.pi(),
     }
     loops = {name: scenario.run(controller, seed) for name, controller in controllers.items()}
+    say("Searching for a model of the wide-range milk case")
     trials = {"training": train, "stopping": stop, "validation": validation}
-    return Study(product, seed, trials, models, seconds, accuracy, horizons, swapped, after, loops)
+    return Study(product, seed, trials, models, seconds, accuracy, horizons, swapped, after, loops, wide_range(seed))

@@ -89,9 +89,11 @@ class Search:
             one.outcomes.append(outcome)
             one.squares[fold] = self.judge.squares(outcome.system, fold)
 
-    def _trained(self, states: int, to_beat: float) -> list[Candidate]:
-        """The finalists, simplest first. `to_beat` is the error on the first fold so far."""
-        members, hidden = (FOLDS, 4) if self._readings <= _FEW_READINGS else (3, 8)
+    def _trained(self, states: int, rival: Candidate) -> list[Candidate]:
+        """The finalists, simplest first."""
+        # With many readings, one fold is enough to tell which candidates are worth the others.
+        members, trial, hidden = (FOLDS, FOLDS, 4) if self._readings <= _FEW_READINGS else (3, 1, 8)
+        to_beat = rival.error(range(trial))
         order = int(np.clip(states, 4, max(4, min(2 * len(self.alone), 8))))
         makers: dict[str, Callable[[int], Blocks]] = {
             "Dense": lambda hidden: dense(self.alone, hidden, members),
@@ -102,7 +104,7 @@ class Search:
         nets = {self._entered(make(hidden)): make for make in allowed if self._fits(make(hidden))}
         if not (finalists := [*linear, *nets]):
             return []
-        self._train(finalists, 1, "Trying block kinds for")
+        self._train(finalists, trial, "Trying block kinds for")
         best = min(finalists, key=Candidate.error)
         if (
             best in nets
@@ -110,7 +112,7 @@ class Search:
             and self._fits(nets[best](2 * hidden))
         ):
             wider = self._entered(nets[best](2 * hidden))
-            self._train([wider], 1, "Trying more neurons for")
+            self._train([wider], trial, "Trying more neurons for")
             if _beats(wider.error(), best.error(), _WIDER_TIE):
                 finalists[finalists.index(best)] = wider
         least = min(to_beat, *map(Candidate.error, finalists))
@@ -126,7 +128,7 @@ class Search:
             system = self.judge.start(best.blocks)
             if not self.options.stable or is_stable(system, self.judge.records):
                 rival.squares = {fold: self.judge.squares(system, fold) for fold in range(FOLDS)}
-        for one in self._trained(states, rival.error([0])) if states and rival.error() > _EXACT else ():
+        for one in self._trained(states, rival) if states and rival.error() > _EXACT else ():
             tie = _NET_TIE if one.block.is_random and not rival.block.is_random else _TRAINED_TIE
             if _beats(one.error(), rival.error(list(one.squares)), tie):
                 best = rival = one

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calandria.cli import main
-from calandria.cli.commands import control, scoring, training
+from calandria.cli.commands import control, planning, scoring, training
 from calandria.cli.commands import data as data_commands
 from calandria.cli.project.data import gather
 from calandria.cli.project.file import read_project
@@ -52,7 +52,13 @@ def run(tmp_path, monkeypatch, capsys, linear_log):
     log.to_csv(tmp_path / "log.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S", encoding="cp1252")
     (tmp_path / "plant.toml").write_text(PROJECT)
     monkeypatch.chdir(tmp_path)
-    for module in (control, data_commands, scoring, training):  # JAX's settings are shared with the other tests
+    for module in (
+        control,
+        data_commands,
+        planning,
+        scoring,
+        training,
+    ):  # JAX's settings are shared with the other tests
         monkeypatch.setattr(module, "cache_compiled_code", lambda: None)
 
     def run(line, code=0):
@@ -77,7 +83,7 @@ def test_fit_predict_horizons_swap_and_compare(run, linear_log):
     fitted = run("fit --json")
     assert fitted["held_out"]
     assert fitted["free_run_rmse"]["model"]["y"] < 1e-10 < 0.5 < fitted["free_run_rmse"]["hold last value"]["y"]
-    assert Path("plant-report.html").read_text("utf-8").count("<img") == 5
+    assert Path("plant-report.html").read_text("utf-8").count("<img") == 6
 
     # The model file alone knows the tag's short name, and needs no outputs.
     linear_log(50, seed=1).rename(columns={"u": "FIC-1.PV"}).to_csv("new.csv", index=False)
@@ -119,13 +125,34 @@ def test_loop_says_when_the_plant_is_its_own_model_and_makes_it_wrong(run):
 
 def test_init_writes_a_project_that_fits_and_loops_with_hostile_tags_as_text(run, nonlinear_log):
     nonlinear_log(700).set_axis(["=1+1", "<b>", 'a "$b$ 温度'], axis=1).to_csv("odd.csv", index=False)
-    run("""init --inputs =1+1 --outputs '<B>' 'a "$b$ 温度' odd.csv --out work/odd.toml""")
+    run("""init --inputs =1+1 --outputs '<B>' 'a "$b$ 温度' odd.csv --kinds dense --out work/odd.toml""")
     assert run("fit work/odd.toml --json")["scaled_mse"]["model"] < 0.05
     assert all(one["steps not converged"] == 0 for one in run("loop work/odd.toml --json")["runs"].values())
     for page in ("report", "loop"):
         assert "<b>" not in Path(f"work/odd-{page}.html").read_text("utf-8")
     assert Path("work/odd-loop.csv").read_text("utf-8").startswith("time (s),'=1+1,<b>,")
     assert run("predict work/odd.cal odd.csv").startswith("row,'=1+1,<b>,")
+
+
+def test_a_log_of_a_pi_loop_is_refused_for_control_until_a_test_or_a_statement_supplies_the_gain(run, pi_log):
+    pi_log(steps=False).to_csv("loop.csv", index=False)
+    found = run("init loop.csv --inputs u --outputs y --loops U=sp --kinds ARX --force --json")
+    assert "Not identified: the gain from 'u' to 'y'" in found["notes"][0]
+    assert run("fit --json")["gains"][0]["gain"] is None
+    assert "not identified" in Path("plant-report.html").read_text("utf-8")
+    assert "the gain from 'u' to 'y'" in run("loop", code=1)
+
+    assert "Leave the loop of 'u' closed" in run("plan")
+    pi_log(seed=1, setpoints=read_log("plant-plan.csv")["sp"].to_numpy()).to_csv("test.csv", index=False)
+    project = Path("plant.toml").read_text("utf-8")
+    Path("plant.toml").write_text(project.replace("loop.csv", "test.csv"), "utf-8")
+    assert run("fit --json")["gains"][0]["gain"] == pytest.approx(2, rel=0.2)
+
+    Path("plant.toml").write_text(project.replace("# y.u = [low, high]", "y.u = [1, 3]"), "utf-8")
+    assert "have changed since" in run("loop", code=1)
+    [gain] = run("fit --json")["gains"]
+    assert (gain["status"], gain["gain"]) == ("stated", pytest.approx(2, rel=0.01))
+    assert run("loop --json")["runs"]["own model"]["steps not converged"] == 0
 
 
 def test_trial_writes_logs_that_read_back_and_a_project(run, water):
@@ -206,6 +233,9 @@ def test_a_project_as_people_save_it(run, saved):
         ('"log.csv"', "“log.csv”", "straight quotation marks"),
         ('"log.csv"', '"logs.csv"', "logs.csv: There is no such file"),
         ('files = "log.csv"', "", "Name the logs"),
+        ("[signals]", '[gains]\ny.u = "up"\n[signals]', "State the gain from 'u' to 'y' as"),
+        ("[signals]", '[gains]\ny.v = "+"\n[signals]', "'v' is not an input that a fit links to 'y'"),
+        ("[signals]", '[loops]\nu = "SP"\n[signals]', "'SP'"),
         ("reads = { u = 1, d = [2] }", "", "needs the key 'reads'"),
     ],
 )

@@ -21,13 +21,15 @@ def test_the_demo_writes_a_whole_report(tmp_path):
     assert run.returncode == 0, run.stderr
     assert sorted(path.name for path in (tmp_path / "study").iterdir()) == ["report.html", "results.json"]
     page = (tmp_path / "study" / "report.html").read_text("utf-8")
-    assert page.count('<img src="data:image/svg+xml') == 7
+    assert page.count('<img src="data:image/svg+xml') == 9
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
     results = json.loads((tmp_path / "study" / "results.json").read_text(), parse_constant=pytest.fail)
     error = results["scaled_mse"]
     assert error["nets, same-row reads"] < error["nets"] < 0.5 * error["least-squares ARX"]
     assert error["analytical, calibrated"] < 0.5 * error["analytical, as designed"] < error["hold last value"]
+    wide = results["wide_range_milk"]["scaled_mse"]
+    assert wide["discovered"] < 0.5 * wide["best linear"]
     assert len(results["horizon_rmse"]["nets"]["T2"]) == 100
     assert all(swap["scaled_mse"] < error["least-squares ARX"] for swap in results["swaps"].values())
     for loop in results["closed_loop"].values():

@@ -7,13 +7,14 @@ import pytest
 from calandria.mpc.dynamics import dynamics
 from calandria.mpc.lowering import lower
 from calandria.plants import Plant
-from calandria.subnets import ARX, Dense, Local, Physics, StructureError
+from calandria.subnets import ARX, Dense, Local, Physics, StateSpace, StructureError
 from calandria.subnets.arrays import float64
 from calandria.subnets.graph.start import line_at
 
 GRAPHS = {
     "local": {"a": Local(["u", "b"], lags=[1, 2, 4]), "b": Local(["a - u"], linear=False)},
     "dense": {("a", "b"): Dense(["u"], lags=[0, 20], hidden=3)},
+    "state space": {("a", "b"): StateSpace(["u"], lags=[0, 2], states=2, hidden=2, members=2)},
     "arx": {"a": ARX(["u"]), "b": ARX({"a": [0, 1], "u": 3})},
     "physics as text": {
         "a": Physics("k * tanh(u) - a * exp(-b^2) - a", params={"k": 0.5}),

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from calandria.plants import Plant
-from calandria.subnets import ARX, Dense, Local, Physics
+from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
 from calandria.subnets.arrays import float64
 from calandria.subnets.graph.rollout import rollout
 from calandria.subnets.training.objective import Objective
@@ -43,12 +44,12 @@ def test_normal_equations_match_jacfwd(name, window):
     keys = [key for key, parameter in system.parameters.items() if parameter.trained]
     objective = Objective(system, keys, tapes(system, records), window)
     point = objective.at(0.1 * rng.normal(size=len(objective.free)))
-    objective.reweight(point)
+    objective.renew(point)
 
     def residuals(x):
         theta = jnp.asarray(system.theta).at[objective.free].add(x * objective.sizes)
         parts = [np.sqrt(objective.ridge) * x]
-        for batch in objective.weighted():
+        for batch, _ in objective.weighted():
             rows = rollout(system.program, theta, batch.line, batch.exogenous, batch.forced).rows
             parts.append((np.sqrt(batch.weights) * (rows - batch.targets)).ravel())
         return jnp.concatenate(parts)
@@ -58,3 +59,26 @@ def test_normal_equations_match_jacfwd(name, window):
     assert objective.cost(point) == pytest.approx(errors @ errors, rel=1e-12)
     np.testing.assert_allclose(hessian, jacobian.T @ jacobian, rtol=0, atol=1e-12 * np.abs(hessian).max())
     np.testing.assert_allclose(gradient, jacobian.T @ errors, rtol=0, atol=1e-12 * np.abs(gradient).max())
+
+
+@float64
+def test_a_sketch_has_the_exact_gradient_and_nearly_the_hessian_and_the_guard_knows_its_slopes():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.normal(size=(700, 3)), columns=list("uab"))
+    system = Plant({("a", "b"): StateSpace(["u"], lags=[0, 1], states=2, hidden=2)}).fit(log, iterations=0).system
+    keys = [key for key, parameter in system.parameters.items() if parameter.trained]
+    objective = Objective(system, keys, tapes(system, [{name: log[name].to_numpy() for name in log}]), 128, stable=True)
+    point = objective.renew(objective.at(0.1 * rng.normal(size=len(objective.free))))
+    sketched = objective.normal(point)
+    assert objective._sketch
+    objective._sketch = None
+    exact = objective.normal(point)
+    np.testing.assert_allclose(sketched[1], exact[1], rtol=1e-9, atol=1e-9)
+    ratios = scipy.linalg.eigvalsh(sketched[0], exact[0])
+    assert 0.35 < ratios.min() < 0.99 < 1.01 < ratios.max() < 2
+
+    unstable = point.x + 1.5 * np.isin(objective.free, system.places[("a", "b"), "A"][0].diagonal())
+    excess, slopes = objective.growing(unstable)
+    nudge = 1e-6 * rng.normal(size=len(unstable))
+    assert len(excess)
+    np.testing.assert_allclose(objective.growing(unstable + nudge)[0] - excess, slopes @ nudge, rtol=1e-3)

@@ -1,12 +1,13 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 from calandria.plants import Plant, compare
-from calandria.subnets import ARX, CalandriaError, DataError, Dense, FitError, Local, Physics, progress
+from calandria.subnets import ARX, CalandriaError, DataError, Dense, FitError, Local, Physics, StateSpace, progress
 from rich.console import Console
 from scipy.signal import lfilter
 
@@ -113,6 +114,40 @@ def test_training_recovers_from_an_unstable_start(linear_log):
     assert error(model, linear_log(seed=1)) < 1e-8
 
 
+@pytest.mark.parametrize("block", [ARX(["u"], lags=1, refine=True), StateSpace(["u"], states=1)])
+def test_a_signal_that_integrates_is_fitted_and_never_grows(levels, block):
+    rng = np.random.default_rng(0)
+    u = levels(rng, 1000)
+    model = Plant({"y": block}).fit(
+        pd.DataFrame({"u": u, "y": np.cumsum(np.r_[0, 0.1 * u[:-1]]) + 0.1 * rng.normal(size=1000)})
+    )
+    assert model.gains.loc[("y", "u"), ["gain", "integrates"]].tolist() == [pytest.approx(0.1, rel=0.1), True]
+    slopes = model.simulate(pd.DataFrame({"u": np.ones(100_000)}), initial={"y": 0})["y"].diff()
+    assert slopes.max() < 0.11
+
+
+def test_a_few_spikes_do_not_matter(linear_log):
+    log, plant = linear_log(noise=0.05), Plant({"y": ARX(["u", "d"], refine=True)})
+    spiky = log.copy()
+    spiky.loc[[0, 60, 61, 200, 390], "y"], spiky.loc[130, "u"] = [-9999, 80, 80, 0, 40], 50
+    model = plant.fit(spiky)
+    assert model.notes == (
+        "5 spike(s) in 'y' were left out of training.",
+        "1 spike(s) in 'u' were left out of training.",
+    )
+    np.testing.assert_allclose(model.gains["gain"], plant.fit(log).gains["gain"], rtol=0.01)
+
+
+def test_a_pulse_and_its_answer_are_no_spikes(levels):
+    rng = np.random.default_rng(0)
+    u = 0.05 * levels(rng, 400) + np.isin(np.arange(400), [50, 170, 300])
+    model = Plant({"y": ARX(["u"], refine=True)}).fit(
+        pd.DataFrame({"u": u, "y": np.r_[0, 0, 3 * u[:-2]] + 0.01 * rng.normal(size=400)})
+    )
+    assert model.notes == ()
+    assert model.coefficients("y")["u", 2] == pytest.approx(3, rel=0.01)
+
+
 def test_a_net_may_not_hide_an_unstable_linear_path(levels):
     """This plant is steadied only by a saturating term, so an exact copy of it would run away on large inputs."""
     u, y = levels(np.random.default_rng(0), 600), np.zeros(600)
@@ -145,8 +180,13 @@ def test_physics_parameters_are_recovered_through_a_hidden_state(levels):
     model = Plant(blocks).fit(log)
     assert dict(model.parameters) == pytest.approx({"fast": 0.5, "gain": 1, "slow": 0.2}, rel=1e-3)
     np.testing.assert_allclose(model.simulate(log)["x"], two_lags(u)[0], atol=1e-3)
+
+    # With no initial value, and from the middle of a transient.
+    model = Plant(blocks | {"x": replace(blocks["x"], initial=None)}).fit(log[37:])
+    assert dict(model.parameters) == pytest.approx({"fast": 0.5, "gain": 1, "slow": 0.2}, rel=1e-2)
+    np.testing.assert_allclose(model.simulate(log[90:], warmup=20)["x"], two_lags(u)[0][90:], atol=0.02)
     with pytest.raises(DataError, match=r"'x' is never measured.*initial="):
-        Plant(blocks | {"x": Physics("u - x")}).fit(log)
+        Plant({"x": Physics("u")}).as_designed({"u": 1})
 
 
 def test_a_net_learns_an_unmeasured_rate_inside_a_balance(levels):
