@@ -12,12 +12,13 @@ from .regression import residuals, standardised, table
 
 _WINDOW = 5  # a median over it passes steps, and drops runs of one or two rows
 _FAR = 8  # times the distance from that median within which 90 % of the readings lie
-_LARGE = 0.5  # of the signal's standard deviation
+# In the signal's standard deviations. A model will meet an input's small glitches in use too, so it may learn them.
+_LARGE, _GROSS = 0.5, 8
 _FEW = 0.05  # of the readings
 _LEAST_ROWS, _OWN = 50, 3
 
 
-def _leaps(records: Sequence[Record], name: str) -> tuple[list[Flags], list[Floats]]:
+def _leaps(records: Sequence[Record], name: str, size: float) -> tuple[list[Flags], list[Floats]]:
     """Where a signal leaps, and the signal without its leaps."""
     medians, read = [], [np.isfinite(record[name]) for record in records]
     for record, known in zip(records, read, strict=True):
@@ -26,7 +27,7 @@ def _leaps(records: Sequence[Record], name: str) -> tuple[list[Flags], list[Floa
     distances = [np.abs(record[name] - median) for record, median in zip(records, medians, strict=True)]
     every, calm = (np.concatenate(parts)[np.concatenate(read)] for parts in (distances, medians))
     least = (
-        max(_FAR * np.quantile(every, 0.9), _LARGE * calm.std()) if len(every) >= _LEAST_ROWS and calm.std() else np.inf
+        max(_FAR * np.quantile(every, 0.9), size * calm.std()) if len(every) >= _LEAST_ROWS and calm.std() else np.inf
     )
     least = least if np.sum(every > least) <= _FEW * len(every) else np.inf
     leaps = [distance > least for distance in distances]
@@ -56,14 +57,14 @@ def despiked(records: Sequence[Record], taps: Mapping[str, Sequence[Tap]]) -> tu
     """
     cleaned, counts = [dict(record) for record in records], {}
     for name, reads in taps.items():
-        leaps, calm = _leaps(records, name)
+        leaps, calm = _leaps(records, name, _LARGE)
         if any(map(np.any, leaps)):
             spikes = [at & ~known for at, known in zip(leaps, _is_explained(records, name, reads, calm), strict=True)]
             counts[name] = sum(int(at.sum()) for at in spikes)
             for record, at in zip(cleaned, spikes, strict=True):
                 record[name] = np.where(at, np.nan, record[name])
     for name in dict.fromkeys(tap.signal for reads in taps.values() for tap in reads):
-        leaps, calm = _leaps(records, name)
+        leaps, calm = _leaps(records, name, _GROSS)
         if any(map(np.any, leaps)):
             filled = [record | {output: bridged(record[output]) for output in taps} for record in cleaned]
             tried = [record | {name: series} for record, series in zip(filled, calm, strict=True)]

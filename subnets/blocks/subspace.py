@@ -1,7 +1,8 @@
 """A linear state-space model by subspace identification, with no iteration.
 
-The states are those combinations of the past inputs and outputs that best predict the coming outputs, once the
-effect of the coming inputs is set aside (van Overschee and De Moor's N4SID). The matrices are then regressions.
+A long ARX model turns the past inputs and outputs into a forecast of the coming outputs. The states are the strongest
+directions of that forecast, and the matrices are regressions on them. Unlike a projection on the coming inputs, this
+predictor-based form stays sound where the inputs are smooth, or follow the outputs.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from ..arrays import Floats
 _MOST_ROWS = 20_000
 _RIDGE = 1e-9  # of the rows: keeps collinear columns harmless
 _DOUBT = 0.2  # added to the readings' noise, or clean data would give corrections too violent to train
+_DEPTH = 12  # rows of the past, or twice the order
 _SLOWEST = 0.999
 
 
@@ -61,35 +63,39 @@ def _kalman_gain(A: Floats, C: Floats, moves: Floats, misses: Floats) -> Floats:
     return (A @ P @ C.T + S) @ np.linalg.inv(C @ P @ C.T + R)
 
 
+def _forecast(predictor: Floats, depth: int, drives: int, width: int) -> Floats:
+    """From the past to the next `depth` rows of outputs, with the coming inputs at zero."""
+    outputs, size = predictor.shape
+    series = np.eye(2 * depth * width, size)
+    for start in range(0, depth * width, width):
+        end = start + (depth + 1) * width
+        series[end - outputs : end] = predictor @ series[start : start + depth * width + drives]
+    return series.reshape(-1, width, size)[depth:, -outputs:].reshape(-1, size)
+
+
 def realise(u: Floats, v: Floats, y: Floats, order: int) -> Realisation | None:
     """From standardised rows, with a row of NaN between records. None where too few of them are complete."""
-    signals, outputs = np.hstack([u, v, y]), y.shape[1]
-    for depth in range(int(np.clip(len(y) // (20 * signals.shape[1]), order, max(2 * order, 12))), 0, -1):
-        if len(y) > 2 * depth:
-            stretches = sliding_window_view(signals, 2 * depth + 1, axis=0)
-            complete = np.flatnonzero(sliding_window_view(np.isfinite(signals).all(1), 2 * depth + 1).all(1))
-            if len(complete) > 2 * depth * signals.shape[1]:
+    signals, drives = np.hstack([u, v, y]), u.shape[1]
+    width = signals.shape[1]
+    for depth in range(int(np.clip(len(y) // (20 * width), order, max(2 * order, _DEPTH))), 0, -1):
+        if len(y) > depth + 2:
+            complete = np.flatnonzero(sliding_window_view(np.isfinite(signals).all(1), depth + 2).all(1))
+            if len(complete) > 2 * (depth + 1) * width:
                 break
     else:
         return None
-    rows = stretches[complete[:: len(complete) // _MOST_ROWS + 1]].swapaxes(1, 2)  # [rows, time, signals]
-    drives, inputs = u.shape[1], u.shape[1] + v.shape[1]
-
-    def flat(part: Floats) -> Floats:
-        return part.reshape(len(rows), -1)
-
-    def past(t: int) -> Floats:
-        return np.hstack([flat(rows[:, t - depth : t]), rows[:, t, :drives]])
-
-    coming = np.hstack([flat(rows[:, depth + 1 : -1, :inputs]), rows[:, depth, drives:inputs]])
-    effect = _regress(flat(rows[:, depth:-1, inputs:]), past(depth), coming)[0]
-    before, after = past(depth) @ effect.T, past(depth + 1) @ effect.T
+    stretches = sliding_window_view(signals.ravel(), (depth + 2) * width)[::width]
+    rows = stretches[complete[:: len(complete) // _MOST_ROWS + 1]]
+    # The past of a row ends with its own drives, which were applied before it.
+    past, later = rows[:, : depth * width + drives], rows[:, width : (depth + 1) * width + drives]
+    direct, output = np.split(rows[:, past.shape[1] : (depth + 1) * width], [v.shape[1]], axis=1)
+    effect = _forecast(_regress(output, past, direct)[0], depth, drives, width)
+    before, after, drive = past @ effect.T, later @ effect.T, later[:, -drives:]
     variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(before.T)))
     strongest = (directions / np.sqrt(np.maximum(variances, 1e-10 * variances[-1] + 1e-20)))[:, ::-1][:, :order]
     basis = np.pad(strongest, [(0, 0), (0, order - strongest.shape[1])])
     x, following = (before - before.mean(0)) @ basis, (after - before.mean(0)) @ basis
 
-    drive, direct, output = rows[:, depth + 1, :drives], rows[:, depth, drives:inputs], rows[:, depth, -outputs:]
     A = _stable(_regress(following, x, drive)[0])
     B, a = _regress(following - x @ A.T, drive)
     C, D, c = _regress(output, x, direct)

@@ -20,10 +20,10 @@ from .options import Training
 from .slopes import Rows
 from .stability import Guard, sampled
 
-# Held-out error often pauses while training is still getting somewhere, so wait long. When training has
-# stalled too, a short wait is enough.
-_LONG_WAIT, _SHORT_WAIT = 12, 5
-_PROGRESS, _STALL = 0.02, 0.01  # relative falls: in held-out error, and in training error over the short wait
+# Held-out error often rises before a net has caught up with its linear path. So the iterations to wait for a better
+# one depend on how far the training error has fallen meanwhile: hardly, somewhat, or briskly.
+_WAITS, _STALL, _BRISK = (5, 12, 30), 0.01, 0.2
+_PROGRESS = 0.02  # the fall in held-out error that counts as better
 
 
 class Outcome(NamedTuple):
@@ -118,8 +118,8 @@ class Stage:
             waited, mark = (0, error) if error <= (1 - _PROGRESS) * mark else (waited + 1, mark)
             if error <= least:
                 best, least = point, error
-            stalled = waited >= _SHORT_WAIT and training[-1] > (1 - _STALL) * training[-_SHORT_WAIT]
-            if stalled or waited >= _LONG_WAIT:
+            fall = 1 - training[-1] / training[-min(waited + 1, len(training))]
+            if waited >= (_WAITS[0] if fall < _STALL else _WAITS[1] if fall < _BRISK else _WAITS[2]):
                 break
         return best, len(training)
 

@@ -68,7 +68,9 @@ def test_arx_recovers_any_linear_system(own, read, seed):
     model = Plant({"y": ARX(["u"], lags=read, feedback=own)}).fit(train)
     np.testing.assert_allclose(model.simulate(test)["y"], test["y"], atol=1e-8)
     expected = {("u", lag): b / 1e3 for lag, b in enumerate(numerator) if lag}
-    expected |= {("y", lag): -a for lag, a in enumerate(denominator) if lag} | {("intercept", 0): 350 * denominator.sum()}
+    expected |= {("y", lag): -a for lag, a in enumerate(denominator) if lag} | {
+        ("intercept", 0): 350 * denominator.sum()
+    }
     assert model.coefficients("y").to_dict() == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
