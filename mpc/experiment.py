@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..plants import Model
 from ..plants.clock import spelt
-from ..plants.gains.evidence import STATED, UNKNOWN
+from ..plants.gains.evidence import IDENTIFIED
 from ..plants.responses import responses
 from ..subnets.arrays import Floats
 from ..subnets.errors import CalandriaError, listed, require_known, whole
@@ -72,15 +72,13 @@ def plan(
 ) -> StepTest:
     """Step several inputs at once, at random times, by as much as the limits of `mv` and `cv` allow.
 
-    By default these are the inputs with a gain that is not identified, or else all of `mv`. An input that a
+    By default these are the inputs with a gain that is not well identified, or else all of `mv`. An input that a
     controller was moving stays in its loop, and the loop's setpoint is stepped. `steps` is the length in samples.
     """
     cv, scales, gains = cv or {}, model.system.scales, model.gains
     require_known(mv, model.inputs, "an input of the model")
     require_known(cv, model.outputs, "an output of the model")
-    lacking: list[str] = list(
-        gains.index[gains["status"].isin([UNKNOWN, STATED])].unique("input").intersection(list(mv))
-    )
+    lacking: list[str] = list(gains.index[gains["status"] != IDENTIFIED].unique("input").intersection(list(mv)))
     tested = list(inputs) if inputs else lacking or list(mv)
     require_known(tested, mv, "a manipulated input")
     if not tested:

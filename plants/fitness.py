@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..subnets.arrays import Floats
 from ..subnets.errors import listed, require_known
 from .clock import spelt
 from .comparison import logged
+from .gains.excitation import FEW_CHANGES, independent_changes
 from .gains.statements import gain_of
 from .model import Model
 from .records import Logs, frames
@@ -22,7 +22,7 @@ _POINTS, _INWARD = 4, 0.8  # other operating points, and how far out they lie to
 _MATTERS = 0.05  # of an output's standard deviation, for one of the input
 _ILL = 30  # a condition number
 _VARIES = 3  # a ratio of gains
-_FEW_CHANGES, _LITTLE_OWN, _FEW_SETTLINGS = 5, 0.05, 3
+_LITTLE_OWN, _FEW_SETTLINGS = 0.05, 3
 _SHORTEST, _LONGEST, _INTEGRATING = 10, 200, 30  # horizons; the last, past the dead time of a ramp
 _BEYOND = 0.1  # of the training range
 
@@ -37,14 +37,6 @@ def _operating_points(inputs: pd.DataFrame) -> dict[str, dict[str, float]]:
         points[f"point {len(points)}"] = (centre + _INWARD * far * rows.std(ddof=0)).to_dict()
         nearest = np.minimum(nearest, ((scaled - far) ** 2).sum(axis=1).to_numpy())
     return points
-
-
-def _independent_changes(series: Floats) -> float:
-    """The rows over the time in which the signal forgets itself."""
-    centred = np.nan_to_num(series - np.nanmean(series))
-    spectrum = np.abs(np.fft.rfft(centred, 2 * len(centred))) ** 2
-    memory = np.fft.irfft(spectrum)[: len(centred)]
-    return len(series) / (2 * np.argmax(memory < memory[0] / np.e)) if memory[0] else 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +127,7 @@ class Fitness:
                 series, ((table - table.mean()) / table.std().replace(0, 1)).drop(columns=name).to_numpy()
             ).var()
             rows[name] = {
-                "independent changes": _independent_changes(series),
+                "independent changes": independent_changes(series),
                 "own share": own / series.var() if np.ptp(series) else 0,
             }
         return pd.DataFrame(rows).T
@@ -192,10 +184,10 @@ class Fitness:
         ]:
             found.append(f"{listed(ramps)} integrates, or is too slow to tell. Its gains are given for each sample.")
         poor = self.excitation[
-            (self.excitation["independent changes"] < _FEW_CHANGES) | (self.excitation["own share"] < _LITTLE_OWN)
+            (self.excitation["independent changes"] < FEW_CHANGES) | (self.excitation["own share"] < _LITTLE_OWN)
         ]
         if len(poor):
-            found.append(f"Poorly excited, so that its gains are rough: {listed(poor.index)}.")
+            found.append(f"{listed(poor.index)} is poorly excited, so its gains are rough.")
         if len(self.training) < _FEW_SETTLINGS * self.settling:
             found.append(
                 f"The log covers fewer than {_FEW_SETTLINGS} settling times, so the steady gains are extrapolated."

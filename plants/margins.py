@@ -57,7 +57,7 @@ def _quantiles(parts: Sequence[Floats]) -> Floats:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Margins:
     """They are worked out when first asked for, or else `known`."""
 

@@ -64,7 +64,7 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
     # More setpoints than inputs could not all be met.
     cv = {name: {"setpoint": _tidy(log.loc[:, name].mean(), spans[name])} for name in outputs[: len(inputs)]}
     steps = {
-        name: {3 * horizon * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
+        name: {2 * horizon * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
         for i, name in enumerate(list(cv)[:3], start=1)
     }
     return {
@@ -72,7 +72,7 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
         "adaptation": round(0.1 / slowness, 4),
         "mv": mv,
         "cv": cv,
-        "steps": 3 * horizon * (len(steps) + 1),
+        "steps": 2 * horizon * (len(steps) + 1),
         "setpoints": steps,
     }
 

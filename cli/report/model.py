@@ -84,7 +84,7 @@ def _intervals(model: Model, result: Validation) -> list[Part]:
             for n in steps
         }
     )
-    caption = "The 95 % prediction intervals, and the share of the readings above that they cover."
+    caption = "The 95 % prediction intervals, and the share of the validation readings that they cover."
     return [Table(in_units(table, model.units), caption)]
 
 

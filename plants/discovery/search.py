@@ -16,8 +16,9 @@ from .screening import Proposal
 
 KINDS = ("ARX", "StateSpace", "Dense")
 _ORDERS = (1, 2, 3, 4, 6, 8, 12)
-_ROWS_PER_PARAMETER = 3
+_ROWS_PER_PARAMETER = 6
 _MOST_PARAMETERS = 1200
+_MOST_WORK = 1e7  # parameters times readings, for a wider net
 _FEW_READINGS = 4000  # up to which five members are cheap, and are needed
 # The shares by which a candidate must lower the error of a simpler one. A trained one has stopped on the very rows
 # that judge it, and a net has more room to suit them by luck.
@@ -54,8 +55,10 @@ class Search:
     def _readings(self) -> int:
         return sum(int(np.isfinite(record[name]).sum()) for record in self.judge.records for name in self.alone)
 
-    def _fits(self, blocks: Blocks) -> bool:
-        return Candidate(blocks).size <= min(self._readings / _ROWS_PER_PARAMETER, _MOST_PARAMETERS)
+    def _fits(self, blocks: Blocks, work: float = np.inf) -> bool:
+        return Candidate(blocks).size <= min(
+            self._readings / _ROWS_PER_PARAMETER, _MOST_PARAMETERS, work / self._readings
+        )
 
     def _untrained(self) -> tuple[Candidate, int]:
         """The best that needs no iteration, and the best number of states."""
@@ -109,7 +112,7 @@ class Search:
         if (
             best in nets
             and best.error() < _NONLINEAR * min(to_beat, *map(Candidate.error, linear), np.inf)
-            and self._fits(nets[best](2 * hidden))
+            and self._fits(nets[best](2 * hidden), _MOST_WORK)
         ):
             wider = self._entered(nets[best](2 * hidden))
             self._train([wider], trial, "Trying more neurons for")
@@ -123,11 +126,14 @@ class Search:
     def run(self) -> tuple[Blocks, Fit]:
         best, states = self._untrained()
         rival = Candidate(best.blocks)
-        # The trained candidates start from a fit to every row, so the one to beat gets every row too.
         if best.squares and type(best.block).__name__ in self.kinds and not self.must_train:
             system = self.judge.start(best.blocks)
             if not self.options.stable or is_stable(system, self.judge.records):
-                rival.squares = {fold: self.judge.squares(system, fold) for fold in range(FOLDS)}
+                # A trained candidate starts from a fit to every row, and leaves it where that pays. So the one to beat
+                # is scored midway between having seen each fold and not.
+                rival.squares = {
+                    k: np.sqrt(self.judge.squares(system, k) * unseen) for k, unseen in best.squares.items()
+                }
         for one in self._trained(states, rival) if states and rival.error() > _EXACT else ():
             tie = _NET_TIE if one.block.is_random and not rival.block.is_random else _TRAINED_TIE
             if _beats(one.error(), rival.error(list(one.squares)), tie):

@@ -15,17 +15,17 @@ from ...subnets.arrays import Floats
 from ...subnets.graph.system import Scale, System
 from ...subnets.graph.tape import Record, length, now
 from ...subnets.training.data import is_dense, rows_of
-from ..regression import standardised, table
+from ..regression import residuals, standardised, table
 from ..responses import responses
-from .excitation import flaws
+from .excitation import FEW_CHANGES, flaws, independent_changes
 from .feedback import Loop, find_loops, pushes
-from .instruments import LOG_TIME, Estimate, Problem
+from .instruments import LOG_TIME, Estimate, Problem, response
 from .statements import Range, gain_of
 
 Pair = tuple[str, str]
 """An output and an input."""
-Status = Literal["identified", "stated", "not identified"]
-IDENTIFIED, STATED, UNKNOWN = "identified", "stated", "not identified"
+Status = Literal["identified", "rough", "stated", "not identified"]
+IDENTIFIED, ROUGH, STATED, UNKNOWN = "identified", "rough", "stated", "not identified"
 
 _TOLERANCE, _ERRORS = 0.2, 2.5  # a gain is known if so many standard errors keep it within this share
 _SLIGHT = 0.25  # a standardised gain that counts as small, so that a true zero can be known too
@@ -181,6 +181,17 @@ class Evidence:
         )
         return bool(abs(np.polyfit(rows[:, 1], rows[:, 0], 1)[0] - 1) > _TOLERANCE / 4)
 
+    def _unexplained(self, output: str, estimate: Estimate, sources: Collection[str]) -> list[Floats]:
+        """What `estimate` leaves of the readings, less all that other gains of `sources` would explain."""
+        left = np.concatenate([record[output] - estimate.simulate(record) for record in self._records])
+        shapes = {name: np.r_[1, estimate.edges[name][1:]] for name in sources}
+        effects = np.column_stack(
+            [np.concatenate([response(e, r[name]) for r in self._records]) for name, e in shapes.items()]
+        )
+        read = np.isfinite(left)
+        left[read] = residuals(left[read], effects[read])
+        return np.split(left, np.cumsum([length(record) for record in self._records])[:-1])
+
     def _in_units(self, output: str, series: Sequence[Floats]) -> list[Floats]:
         """With the mean that the readings have."""
         offset = np.nanmean(np.concatenate([r[output] - s for r, s in zip(self._records, series, strict=True)]))
@@ -233,13 +244,10 @@ class Evidence:
             if not pins and not looped:
                 continue
             self.replaced += [output] * looped
-            free = self._estimates[output]
-            taught[output] = estimate = problems[output].solve(pins) if pins else free
-            # Under feedback the disturbances are what misleads, so they go. Otherwise only the stated gain changes.
-            series = [
-                estimate.simulate(r) + (0 * r[output] if looped else r[output] - free.simulate(r))
-                for r in self._records
-            ]
+            taught[output] = estimate = problems[output].solve(pins) if pins else self._estimates[output]
+            # Under feedback the disturbances are what misleads, so they go. Otherwise only the stated gains change.
+            rest = [0 * r[output] for r in self._records] if looped else self._unexplained(output, estimate, pins)
+            series = [estimate.simulate(record) + part for record, part in zip(self._records, rest, strict=True)]
             for lesson, part in zip(lessons, self._in_units(output, series), strict=True):
                 lesson[output] = part
         for name in self.flaws:
@@ -251,7 +259,11 @@ class Evidence:
 
     def verdicts(self, system: System) -> dict[Pair, Verdict]:
         """On the model that was trained on the `lessons`, for every gain that is in question."""
+        changes = {name: independent_changes(np.concatenate([r[name] for r in self.raw])) for name in self._inputs}
         verdicts, outputs = dict(self._verdicts), list(self.delays)
+        for output, source in [(y, u) for y in outputs for u in self.delays[y]]:
+            if changes[source] < FEW_CHANGES and source not in self.exempt and self.is_dynamic:
+                verdicts.setdefault((output, source), Verdict(ROUGH, f"{source!r} takes few independent levels"))
         if not self._expected and not self.stated:
             return verdicts
         found = responses(system, outputs)

@@ -13,6 +13,15 @@ from ..regression import MOST_ROWS, residuals, table
 
 _LEFT = 0.01  # of an input's variance: with less that is its own, its effect cannot be told apart
 _LEAST_ROWS = 20
+FEW_CHANGES = 5
+
+
+def independent_changes(series: Floats) -> float:
+    """The rows over the time in which the signal forgets itself."""
+    centred = np.nan_to_num(series - np.nanmean(series))
+    spectrum = np.abs(np.fft.rfft(centred, 2 * len(centred))) ** 2
+    memory = np.fft.irfft(spectrum)[: len(centred)]
+    return len(series) / (2 * np.argmax(memory < memory[0] / np.e)) if memory[0] else 0
 
 
 def _left(series: Floats, *shapes: Floats) -> float:

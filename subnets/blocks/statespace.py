@@ -11,7 +11,7 @@ from ..errors import DataError, StructureError, listed, whole
 from .block import Block, Kernel, Outputs, Parameter, Tap
 from .dense import MAX_HIDDEN
 from .lagged import MAX_MEMBERS, Lags, Reads, lags_by_read
-from .subspace import realise
+from .subspace import MOST_CARRY, realise
 
 MAX_STATES = 100
 _WARMUP = 16
@@ -32,9 +32,9 @@ def _state_space(w: dict[str, Array], taps: Array) -> Array:
         return (times(w["C"], x) + times(w["D"], v) + w["c"] + net("g", x, v)).mean(0)
 
     x = x.reshape(members, states)
-    correction = times(w["K"], reading - output(x, v_before))
-    x = times(w["A"], x) + times(w["B"], u) + w["a"] + w["pace"] * net("f", x, u) + correction
-    return jnp.concatenate([output(x, v), x.ravel()])
+    error = reading - output(x, v_before)
+    x = times(w["A"], x) + times(w["B"], u) + w["a"] + w["pace"] * net("f", x, u) + times(w["K"], error)
+    return jnp.concatenate([output(x, v) + MOST_CARRY * jnp.tanh(w["carry"]).mean(0) * error, x.ravel()])
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,13 @@ class StateSpace(Block):
     """One or more outputs of common hidden states, with u the reads at lags from 1, and v those at lag 0:
 
         x[t] = A x[t-1] + B u + a + f(x[t-1], u) + K e[t-1]
-        y[t] = C x[t] + D v + c + g(x[t], v)
+        y[t] = C x[t] + D v + c + g(x[t], v) + carry e[t-1]
 
-    f and g are nets. e is a reading less its prediction, so readings correct the states, and in a free run it is zero.
+    f and g are nets. e is y less the rest of its equation. Through it a reading corrects the states and the next
+    predictions, and in a free run it dies away.
 
     >>> StateSpace({"steam": [1], "feed": [18]}, states=3).count("T2", "L2")
-    32
+    37
     """
 
     reads: Reads
@@ -111,7 +112,7 @@ class StateSpace(Block):
     def parameters(self, outputs: Outputs) -> dict[str, Parameter]:
         n, p, (drives, directs) = self.states, len(outputs), map(len, self._inputs())
         shapes = {"A": (n, n), "B": (n, drives), "a": (n,), "C": (p, n), "D": (p, directs), "c": (p,), "K": (n, p)}
-        shapes["pace"] = (n,)
+        shapes |= {"carry": (p,), "pace": (n,)}
         for net, seen, width in (("f", n + drives, n), ("g", n + directs, p)):
             layers = {"hidden": (self.hidden, seen), "threshold": (self.hidden,), "output": (width, self.hidden)}
             shapes |= {f"{net} {name}": shape for name, shape in layers.items()}

@@ -17,6 +17,7 @@ _MOST_ROWS = 20_000
 _RIDGE = 1e-9  # of the rows: keeps collinear columns harmless
 _DOUBT = 0.2  # added to the readings' noise, or clean data would give corrections too violent to train
 _DEPTH = 12  # rows of the past, or twice the order
+MOST_CARRY = 0.95
 _SLOWEST = 0.999
 
 
@@ -30,6 +31,8 @@ class Realisation(NamedTuple):
     D: Floats
     c: Floats
     K: Floats
+    carry: Floats
+    """MOST_CARRY tanh(carry) of e[t-1] is to be expected in e[t]."""
     pace: Floats
     """How far each state typically moves in a row."""
 
@@ -53,14 +56,19 @@ def _stable(A: Floats) -> Floats:
     return ((modes * inside) @ np.linalg.pinv(modes)).real
 
 
-def _kalman_gain(A: Floats, C: Floats, moves: Floats, misses: Floats) -> Floats:
+def _observer(A: Floats, C: Floats, moves: Floats, misses: Floats) -> tuple[Floats, Floats]:
+    """A gentle Kalman gain, and how much of each error it leaves to be seen again in the next row."""
     n, noise = len(A), np.cov(np.hstack([moves, misses]).T) + 1e-8 * np.eye(len(A) + len(C))
-    Q, S, R = noise[:n, :n], noise[:n, n:], noise[n:, n:] + _DOUBT**2 * np.eye(len(C))
+    Q, S, R = noise[:n, :n], noise[:n, n:], noise[n:, n:]
+    doubted = R + _DOUBT**2 * np.eye(len(C))
     try:
-        P = scipy.linalg.solve_discrete_are(A.T, C.T, Q, R, s=S)
+        P = scipy.linalg.solve_discrete_are(A.T, C.T, Q, doubted, s=S)
     except (np.linalg.LinAlgError, ValueError):  # a state that no output shows
-        return np.zeros(S.shape)
-    return (A @ P @ C.T + S) @ np.linalg.inv(C @ P @ C.T + R)
+        return np.zeros(S.shape), np.zeros(len(C))
+    K = (A @ P @ C.T + S) @ np.linalg.inv(C @ P @ C.T + doubted)
+    P = scipy.linalg.solve_discrete_lyapunov(A - K @ C, Q - K @ S.T - S @ K.T + K @ R @ K.T, method="bilinear")
+    carry = np.diag(C @ ((A - K @ C) @ P @ C.T + S - K @ R)) / np.diag(C @ P @ C.T + R)
+    return K, np.arctanh(np.clip(np.nan_to_num(carry) / MOST_CARRY, 0, 0.95))
 
 
 def _forecast(predictor: Floats, depth: int, drives: int, width: int) -> Floats:
@@ -99,5 +107,5 @@ def realise(u: Floats, v: Floats, y: Floats, order: int) -> Realisation | None:
     A = _stable(_regress(following, x, drive)[0])
     B, a = _regress(following - x @ A.T, drive)
     C, D, c = _regress(output, x, direct)
-    K = _kalman_gain(A, C, following - x @ A.T - drive @ B.T, output - x @ C.T - direct @ D.T)
-    return Realisation(A, B, a, C, D, c, K, np.maximum((following - x).std(0), 1e-3))
+    K, carry = _observer(A, C, following - x @ A.T - drive @ B.T, output - x @ C.T - direct @ D.T)
+    return Realisation(A, B, a, C, D, c, K, carry, np.maximum((following - x).std(0), 1e-3))

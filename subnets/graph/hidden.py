@@ -23,11 +23,13 @@ def with_estimated_start(system: System, tape: Tape, rows: int | None, theta: Fl
     """
     graph, unknown = system.graph, tape.unknown
     most = PIECE if graph.states else 8 * PIECE  # a block's own states are corrected by the later readings anyway
-    end = tape.lead + min(most if rows is None else rows, most)
-    forced, readings = tape.forced(1)[:end], tape.readings[:end]
+    end = tape.lead + min(most if rows is None else max(rows, 1), most)
+    forced, readings = tape.forced(1)[:end], tape.readings[:end].copy()
     forced[tape.lead :, [any(name in graph.states for name in graph.results(graph.owner[n])) for n in graph.row]] = (
         np.nan
     )
+    if rows == 0 or not np.isfinite(readings[tape.lead :]).any():  # then the start is all there is to match
+        readings[tape.lead] = np.where(unknown, np.nan, tape.start)
     scored = np.isfinite(readings) & np.isnan(forced)
     if not unknown.any() or not scored.any():
         return tape

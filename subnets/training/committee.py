@@ -4,12 +4,14 @@ One stopping slice can choose badly, and a net that is lucky on it can be poor e
 most of its members, every row has trained most of them, and their held-out errors are a cross-validation.
 """
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import DataError
 from ..graph.system import System
 from ..graph.tape import Record
 from ..graph.wiring import Graph
@@ -58,6 +60,13 @@ class Committee:
         values = block.merged([{name: m.values[owner, name] for owner, name in m.parameters} for m in members])
         return replace(self.system, values={(outputs, name): value for name, value in values.items()})
 
+    def _unseen_start(self, stage: Stage) -> System:
+        """A member that never left the common start has seen its held-out rows, so another stands in for it there."""
+        [block] = self.system.graph.blocks.values()
+        with contextlib.suppress(DataError):
+            return self._merged([started(stage.system, stage.system.graph.blocks, stage.train, 0, 0)] * block.members)
+        return self._merged([stage.system] * block.members)
+
     def average(self, stages: Sequence[Stage], outcomes: Sequence[Outcome]) -> tuple[System, list[Held]]:
         """Or the best member, where the average is unstable or poor."""
         alone = [self._merged([outcome.system] * len(outcomes)) for outcome in outcomes]
@@ -66,5 +75,10 @@ class Committee:
             judged = tapes(average, with_bridged_inputs(average.graph, self.records))
             *errors, error = (free_run_error(system, system.theta, judged) for system in (*alone, average))
         is_good = error <= _WORSE * np.median(errors) and (not self.options.stable or is_stable(average, self.records))
-        held = [Held(system, stage.stop) for system, stage in zip(alone, stages, strict=True)]
+        held = [
+            Held(
+                system if (outcome.system.theta != stage.system.theta).any() else self._unseen_start(stage), stage.stop
+            )
+            for system, stage, outcome in zip(alone, stages, outcomes, strict=True)
+        ]
         return average if is_good else alone[np.argmin(errors)], held

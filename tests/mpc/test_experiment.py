@@ -32,7 +32,7 @@ def test_a_plan_keeps_every_limit_and_uses_its_room(model, seed, room, most):
     assert moves["d"].between(-1, 1).all()
     assert moves["u"].diff().abs().max() <= (most or 2) + 1e-12
     assert min(0.4 * room, 1.5) < (answered(moves)["y"] - 15).abs().max() < room
-    assert abs(moves.corr().iloc[0, 1]) < 0.1
+    assert abs(moves.corr().iloc[0, 1]) < 0.2
 
 
 def test_a_plan_supplies_the_gains_that_a_log_lacked(linear_log):

@@ -73,4 +73,4 @@ def test_ill_conditioning_and_poor_excitation_are_found(inputs):
     result = judged(inputs.assign(w=1.0 * (inputs.index > 1000)), "(u + w - y) / 10", "(u + 1.02 * w - z) / 10")
     assert result.condition["mean"] == pytest.approx(np.linalg.cond([[1, 1], [1, 1.02]]), rel=0.1)
     assert "ill-conditioned" in result.findings[0]
-    assert "Poorly excited, so that its gains are rough: 'w'." in result.findings
+    assert "'w' is poorly excited, so its gains are rough." in result.findings

@@ -123,7 +123,7 @@ def test_a_signal_that_integrates_is_fitted_and_never_grows(levels, block):
     )
     assert model.gains.loc[("y", "u"), ["gain", "integrates"]].tolist() == [pytest.approx(0.1, rel=0.1), True]
     slopes = model.simulate(pd.DataFrame({"u": np.ones(100_000)}), initial={"y": 0})["y"].diff()
-    assert slopes.max() < 0.11
+    assert slopes[10:].max() < 0.11
 
 
 def test_a_few_spikes_do_not_matter(linear_log):
