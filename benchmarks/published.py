@@ -14,16 +14,17 @@ from calandria.plants import Model, Plant, discover
 from calandria.subnets import Physics
 from datasets import WARMUP, Case
 
-# Two tanks that drain by Torricelli's law, in volts of the level sensor. Only the lower level is measured. What the
-# pump adds to a full upper tank spills, in part into the lower one. The sensor reads no more than 10 V.
-NET_INFLOW = "pump * u - drain * sqrt(max(upper, 1e-6))"
+# Two tanks that drain by Torricelli's law plus a linear term, in volts of the level sensor. Only the lower level is
+# measured. What the pump adds to a full upper tank spills, in part into the lower one. The sensor reads up to 10 V.
+NET_INFLOW = "pump * u - drain * sqrt(max(upper, 1e-6)) - loss * upper"
 TANKS = Plant(
     {
         "spill": Physics(f"max({NET_INFLOW}, 0) * (1 + tanh((upper - 10) / 0.2)) / 2", algebraic=True),
-        "upper": Physics(f"{NET_INFLOW} - spill", params={"pump": 0.04, "drain": 0.05}),
+        "upper": Physics(f"{NET_INFLOW} - spill", params={"pump": 0.04, "drain": 0.05, "loss": 0}),
         "gain": Physics(
-            "passed * sqrt(max(upper, 1e-6)) + caught * spill - leak * sqrt(max(lower, 1e-6))",
-            params={"passed": 0.06, "caught": 0.5, "leak": 0.06},
+            "passed * sqrt(max(upper, 1e-6)) + also * upper + caught * spill"
+            " - leak * sqrt(max(lower, 1e-6)) - seep * lower",
+            params={"passed": 0.06, "caught": 0.5, "leak": 0.06, "also": 0, "seep": 0},
             algebraic=True,
         ),
         "lower": Physics("gain - max(gain, 0) * (1 + tanh((lower - brim) / 0.2)) / 2", params={"brim": 10}),

@@ -19,7 +19,8 @@ from ...subnets.training.starting import started
 from .screening import Proposal
 
 FOLDS = 5
-_NET_LAGS, _NET_FEEDBACK = 6, 3
+# A linear screen can miss lags that only act together with others, so a net gets a few in any case.
+_LEAST_NET_LAGS, _NET_LAGS, _NET_FEEDBACK = 3, 6, 3
 Blocks = dict[Outputs, Block]
 
 
@@ -52,12 +53,15 @@ def sparse_graph(proposals: Mapping[str, Proposal]) -> Blocks:
     return {(name,): ARX(proposal.reads, feedback=proposal.feedback) for name, proposal in proposals.items()}
 
 
-def _first_lags(proposals: Mapping[str, Proposal], count: int) -> dict[str, list[int]]:
+def _first_lags(proposals: Mapping[str, Proposal], count: int, least: int = 1) -> dict[str, list[int]]:
     """For each read, the first `count` lags of every edge."""
     lags: dict[str, set[int]] = {}
     for proposal in proposals.values():
         for name, run in proposal.reads.items():
-            lags.setdefault(name, set()).update(run[:count])
+            lags.setdefault(name, set()).update(
+                run if name in proposal.given else run[:count],
+                range(run[0], run[0] + (1 if name in proposal.given else least)),
+            )
     return {name: sorted(own) for name, own in lags.items()}
 
 
@@ -70,7 +74,9 @@ def state_space(proposals: Mapping[str, Proposal], states: int, **options: Any) 
 def dense(proposals: Mapping[str, Proposal], hidden: int, members: int) -> Blocks:
     feedback = min(max(proposal.feedback for proposal in proposals.values()), _NET_FEEDBACK)
     return {
-        tuple(proposals): Dense(_first_lags(proposals, _NET_LAGS), feedback=feedback, hidden=hidden, members=members)
+        tuple(proposals): Dense(
+            _first_lags(proposals, _NET_LAGS, _LEAST_NET_LAGS), feedback=feedback, hidden=hidden, members=members
+        )
     }
 
 

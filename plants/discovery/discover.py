@@ -71,7 +71,7 @@ def _proposals(
     results = []
     for candidates in [first, *[first | others] * bool(others)]:
         proposal = propose(records, output, candidates, [*stated, *held, *evidence.flaws])
-        results.append(proposal._replace(reads=proposal.reads | fixed))
+        results.append(proposal._replace(reads=proposal.reads | fixed, given=tuple(given)))
     return results[0], results[-1]
 
 

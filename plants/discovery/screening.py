@@ -25,6 +25,8 @@ _CLEAR, _EARLIER = 5.0, 2.2  # standard errors
 class Proposal(NamedTuple):
     reads: dict[str, tuple[int, ...]]
     feedback: int
+    given: Collection[str] = ()
+    """The reads whose lags are the user's."""
 
 
 def _far_peak(records: Sequence[Record], source: str, output: str, most: int) -> int:

@@ -5,7 +5,7 @@ Held-out error cannot tell. Under a PI loop with a drifting load, a gain of zero
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..regression import residuals, standardised, table
 from ..responses import responses
 from .excitation import FEW_CHANGES, flaws, independent_changes
 from .feedback import Loop, find_loops, pushes
-from .instruments import LOG_TIME, Estimate, Problem, response
+from .instruments import DEAD_TIME, LOG_TIME, Estimate, Problem, response
 from .statements import Range, gain_of
 
 Pair = tuple[str, str]
@@ -27,7 +27,7 @@ Pair = tuple[str, str]
 Status = Literal["identified", "rough", "stated", "not identified"]
 IDENTIFIED, ROUGH, STATED, UNKNOWN = "identified", "rough", "stated", "not identified"
 
-_TOLERANCE, _ERRORS = 0.2, 2.5  # a gain is known if so many standard errors keep it within this share
+_TOLERANCE, _ERRORS = 0.2, 3  # a gain is known if so many standard errors keep it within this share
 _SLIGHT = 0.25  # a standardised gain that counts as small, so that a true zero can be known too
 _LEAST_ROWS, _MOST_ROWS = 60, 50_000
 _USUAL_TIME = 10.0  # rows
@@ -115,15 +115,16 @@ class Evidence:
         if output not in self._estimates or source in self.flaws:
             return None
         estimate, rows = self._estimates[output], max(map(length, self.raw))
-        time = np.exp(estimate.edges[source][LOG_TIME])
-        # A response that outlasts the holds of a log is as good as a ramp, and only its slope can be known.
-        for horizon in [None, *[rows // 100 + int(estimate.edges[source][2]) + 5] * bool(time > rows / 50)]:
+        edge, (gain, doubt) = estimate.edges[source], estimate.step(source, None)
+        # Where a slow response may as well have no end, it is taken for a ramp, of which only the slope can be known.
+        is_ramp = np.exp(edge[LOG_TIME]) > rows / 50 and _ERRORS * doubt > abs(gain)
+        for horizon in [None, *[rows // 100 + int(edge[DEAD_TIME]) + 5] * bool(is_ramp)]:
             value, error = estimate.step(source, horizon)
             is_own = source in self.loops and self.loops[source].output == output
             room = _TOLERANCE * (abs(value) if is_own else max(abs(value), _SLIGHT))
             if _ERRORS * error < room:
                 unit = self._unit(output, source)
-                return _Expected(horizon, value * unit, (room - _ERRORS * error / 2) * unit)
+                return _Expected(horizon, value * unit, (room - 0.75 * _ERRORS * error) * unit)
         return None
 
     def _is_known(self, output: str, source: str) -> bool:
@@ -179,7 +180,7 @@ class Evidence:
             [{"read": r[output], "effect": self._estimates[output].simulate(r)} for r in self._records],
             now(["read", "effect"]),
         )
-        return bool(abs(np.polyfit(rows[:, 1], rows[:, 0], 1)[0] - 1) > _TOLERANCE / 4)
+        return bool(abs(np.polyfit(rows[:, 1], rows[:, 0], 1)[0] - 1) > _TOLERANCE / 8)
 
     def _unexplained(self, output: str, estimate: Estimate, sources: Collection[str]) -> list[Floats]:
         """What `estimate` leaves of the readings, less all that other gains of `sources` would explain."""
@@ -240,11 +241,13 @@ class Evidence:
                 elif name in self.flaws or name in self.loops:
                     self._verdicts[output, name] = self._verdict(UNKNOWN, name)
             is_sure = any((output, name) in self._expected and self.loops[name].is_certain for name in sources)
-            looped = bool(pins.keys() & self.loops) or (is_sure and self._misleads(output))
+            ramps = [name for name in sources if (output, name) in self._expected and self._expected[output, name].rows]
+            looped = bool(pins.keys() & self.loops) or (is_sure and (bool(ramps) or self._misleads(output)))
             if not pins and not looped:
                 continue
             self.replaced += [output] * looped
-            taught[output] = estimate = problems[output].solve(pins) if pins else self._estimates[output]
+            estimate = problems[output].solve(pins) if pins else self._estimates[output]
+            taught[output] = estimate = reduce(Estimate.with_ramp, ramps, estimate)
             # Under feedback the disturbances are what misleads, so they go. Otherwise only the stated gains change.
             rest = [0 * r[output] for r in self._records] if looped else self._unexplained(output, estimate, pins)
             series = [estimate.simulate(record) + part for record, part in zip(self._records, rest, strict=True)]

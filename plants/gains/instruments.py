@@ -20,7 +20,8 @@ from ...subnets.graph.tape import Record
 
 GAIN, LOG_TIME, DEAD_TIME, LOG_CURVE, LEAD = range(5)
 _FIRST_ORDER = (-8.0, 0.0)  # the last two, for no second pole and no zero
-_WHITENING = 12
+_FOR_EVER = 1e6  # rows
+_WHITENING = 24
 _EACH_LAG = 24  # up to which an instrument has a column for each
 _DEAD_TIMES = (1, 2, 3, 4, 6, 8, 11, 14, 18, 23, 29, 36)
 
@@ -44,6 +45,14 @@ class Estimate:
 
     def simulate(self, record: Record) -> Floats:
         return np.sum([response(edge, record[name]) for name, edge in self.edges.items()], axis=0)
+
+    def with_ramp(self, name: str) -> "Estimate":
+        """With an edge that starts as it did, and goes on rising for ever."""
+        edge = self.edges[name].copy()
+        stretch = _FOR_EVER / np.exp(edge[LOG_TIME])
+        edge[[GAIN, LEAD]] *= stretch, 1 / stretch
+        edge[[LOG_TIME, LOG_CURVE]] += np.log(stretch), -np.log(stretch)
+        return Estimate({**self.edges, name: edge}, self.covariances)
 
     def step(self, name: str, rows: int | None) -> tuple[float, float]:
         """The response to a unit step after `rows`, or at rest, and its standard error."""

@@ -120,8 +120,9 @@ class Objective:
     def renew(self, point: Point) -> Point:
         """Estimate the hidden states, the noise levels and the priors' widths at `point`.
 
-        Each signal is weighed by one over its RMSE, so the sum of those is what falls. An array's prior widens once the
-        data has moved its entries, so that a tight one does not hold back a strong nonlinearity.
+        Each signal is weighed by its own error, as in maximum likelihood. The outputs of one block compete for its
+        neurons, and there the hardest would get none, so they are weighed by the root of that. An array's prior widens
+        once the data has moved its entries, so that a tight one does not hold back a strong nonlinearity.
         """
         if self._has_hidden:
             self._batches = self._cut(self.theta(point.x))
@@ -131,7 +132,8 @@ class Objective:
             self._guard.narrow(self.theta(point.x), self._rows)
         moved = np.bincount(self._arrays, point.x**2) / np.maximum(np.bincount(self._arrays), 1)
         self.ridge = 1 / (self._priors**2 + moved[self._arrays])
-        self._weights = 1 / (self._variances * np.sqrt(self._levels(point) * self.level(point)))
+        levels = self._levels(point)
+        self._weights = 1 / self._variances / (np.sqrt(levels * self.level(point)) if self._is_one_block else levels)
         return point
 
     def weighted(self) -> list[tuple[Windows, int]]:

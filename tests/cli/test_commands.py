@@ -278,5 +278,5 @@ def test_the_tutorial_takes_the_tclab_log_to_a_closed_loop_in_four_commands(run,
     tutorial = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text("utf-8")
     lines = re.search(r"```sh\n(.*?)```", tutorial, re.DOTALL)[1].splitlines()
     _, _, fitted, loop = (run(line.removeprefix("calandria ") + " --json") for line in lines)
-    assert max(fitted["free_run_rmse"]["model"].values()) < 1.5
+    assert fitted["scaled_mse"]["model"] < 0.2 * fitted["scaled_mse"]["hold last value"]
     assert all(one["steps not converged"] == 0 for one in loop["runs"].values())

@@ -57,10 +57,7 @@ def test_setpoint_steps_identify_the_gain_despite_a_drifting_load(pi_log, seed, 
 
 def test_and_the_slope_of_a_level(pi_log):
     found = gain(Plant(BLOCKS).fit(pi_log(integrates=True)))
-    assert found["status"] == "identified"
-    model = Plant(BLOCKS).fit(pi_log(integrates=True))
-    rise = model.simulate(pd.DataFrame({"u": 50.0 + (np.arange(20) > 0)}), initial={"y": 80})["y"].diff()
-    assert rise[5] - rise[1] == pytest.approx(2 * (1 - np.exp(-0.1)), rel=0.2)
+    assert found.tolist()[:3] == [pytest.approx(2 * (1 - np.exp(-0.1)), rel=0.2), True, "identified"]
 
 
 @pytest.mark.parametrize(("meter", "tags"), [(0, {}), (0.03, {}), (0, {"u": "sp"})])
