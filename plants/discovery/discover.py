@@ -149,7 +149,8 @@ def discover(
                 {name: wired[name] for name in names},
                 replace(options, executor=executor or threads),
                 [spelt[kind.lower()] for kind in kinds],
-                nonlinear,
+                # A net has nothing to add to a linear estimate.
+                nonlinear and not (set(names) <= set(material.evidence.replaced) and len(kinds) > 1),
                 # Least squares gets the log as it is, and so cannot be the answer where that would mislead it.
                 must_train=bool(material.notes) and not (everything.gains or everything.loops),
             )

@@ -50,7 +50,7 @@ def _far_peak(records: Sequence[Record], source: str, output: str, most: int) ->
 
 def _tried_lags(records: Sequence[Record], output: str, first: Mapping[str, int]) -> dict[str, range]:
     rows, longest = sum(map(length, records)), max(map(length, records))
-    near = int(np.clip(min(longest // 8, rows // (_ROWS_PER_COLUMN * len(first))), 1, _NEAR))
+    near = int(np.clip(min(longest // 8, rows // (_ROWS_PER_COLUMN * max(len(first), 1))), 1, _NEAR))
     lags = {}
     for name, low in first.items():
         peak = _far_peak(records, name, output, min(longest // 4, MAX_LAG - _RUN))

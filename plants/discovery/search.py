@@ -1,7 +1,7 @@
 """The contest between block kinds and sizes for one group of outputs. A tie goes to the simpler."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class Search:
     def run(self) -> tuple[Blocks, Fit]:
         best, states = self._untrained()
         rival = Candidate(best.blocks)
-        if best.squares and type(best.block).__name__ in self.kinds and not self.must_train:
+        if best.squares and type(best.block).__name__ in self.kinds:
             system = self.judge.start(best.blocks)
             if not self.options.stable or is_stable(system, self.judge.records):
                 # A trained candidate starts from a fit to every row, and leaves it where that pays. So the one to beat
@@ -147,7 +147,11 @@ class Search:
             for one in self.tried
         ]
         if not best.committee:
-            return best.blocks, Fit(self.judge.start(best.blocks), steps, self.judge.held(best.blocks))
+            blocks = {
+                key: replace(block, refine=True) if self.must_train else block  # pyright: ignore[reportArgumentType]
+                for key, block in best.blocks.items()
+            }
+            return blocks, Fit(self.judge.start(best.blocks), steps, self.judge.held(best.blocks))
         system, held = best.committee.average(best.stages, best.outcomes)
         return best.blocks, Fit(system, steps, held)
 

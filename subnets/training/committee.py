@@ -52,7 +52,8 @@ class Committee:
                 if self.stop
                 else data.hold_out(outputs, single.graph.warmup, self.records, i, block.members)
             )
-            stages.append(Stage.of(start, keys, *parts, self.options))
+            stage = Stage.of(start, keys, *parts, self.options)
+            stages.append(replace(stage, tries_looser=block.is_random and not block.hidden_states(outputs)))
         return stages
 
     def _merged(self, members: Sequence[System]) -> System:

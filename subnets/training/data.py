@@ -57,14 +57,20 @@ def hold_out(
 ) -> tuple[list[Record], list[Record]]:
     """A fifth of each record, for stopping: the last for fold 0, and earlier ones for the other folds.
 
-    There is none where that would be too little to judge by.
+    Of many short records, every fifth is held out whole. There is none where that would be too little to judge by.
     """
     train, stop = [], []
-    for record in records:
-        size = length(record) // _HELD_OUT
-        end = length(record) - round(fold / max(folds - 1, 1) * (length(record) - size))
-        train += [rows_of(record, 0, end - size), rows_of(record, end, length(record))]
-        stop.append(rows_of(record, end - size - warmup, end))
+    if 2 * _HELD_OUT * max(map(length, records)) <= sum(map(length, records)):
+        # By content, so that the order in which they were given does not matter.
+        ranked = sorted(records, key=lambda record: (length(record), np.nansum(record[outputs[0]])))
+        for i, record in enumerate(ranked):
+            (stop if i % _HELD_OUT == fold * (_HELD_OUT - 1) // max(folds - 1, 1) else train).append(record)
+    else:
+        for record in records:
+            size = length(record) // _HELD_OUT
+            end = length(record) - round(fold / max(folds - 1, 1) * (length(record) - size))
+            train += [rows_of(record, 0, end - size), rows_of(record, end, length(record))]
+            stop.append(rows_of(record, end - size - warmup, end))
     train, stop = ([record for record in group if length(record) > warmup] for group in (train, stop))
     return (
         (train, stop) if train and scored_rows(outputs, warmup, stop) >= _LEAST_STOPPING_ROWS else (list(records), [])

@@ -1,12 +1,14 @@
 """What both trainers minimise: the weighted free-run error over windows, plus a ridge towards the start."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
 from ..graph.rollout import PIECE, Run, rollout
 from ..graph.system import System
@@ -21,6 +23,7 @@ from .windows import Windows, batches
 _NOISE_FLOOR = 1e-5
 _SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
 _MANY = 40  # parameters, from which a sketch pays
+_RENEWED = 4  # records
 _PROBE = 0.1  # of a step, for its second derivative
 
 
@@ -49,9 +52,11 @@ class Objective:
         self.ridge = self._priors**-2
         self._guard = Guard(system, self.free, max(len(tape.readings) for tape in tapes)) if stable else None
         self._is_one_block = [block.is_rate for block in system.graph.blocks.values()] == [False]
-        self._cut = partial(batches, system, tapes, window)
+        self._system, self._guesses, self._window = system, tapes, window
+        self._tapes = [with_estimated_start(system, tape, None, self._start) for tape in tapes]
+        self._turns = cycle(range(len(tapes)))
         self._has_hidden = any(tape.unknown.any() for tape in tapes)
-        self._batches = self._cut(self._start)
+        self._batches = batches(system, self._tapes, window, self._start)
         self._counts = np.sum([windows.weights.sum((0, 1)) for windows, _ in self._batches], axis=0)
         self._variances = system.spreads(system.graph.row) ** 2
         self._weights = 1 / self._variances
@@ -125,7 +130,11 @@ class Objective:
         once the data has moved its entries, so that a tight one does not hold back a strong nonlinearity.
         """
         if self._has_hidden:
-            self._batches = self._cut(self.theta(point.x))
+            system, theta, count = self._system, self.theta(point.x), len(self._tapes)
+            # Readings correct a block's own states anyway, so there a few records at a time are enough.
+            for i in islice(self._turns, min(count, _RENEWED) if system.graph.states else count):
+                self._tapes[i] = with_estimated_start(system, self._guesses[i], None, theta)
+            self._batches = batches(system, self._tapes, self._window, theta)
             point = self.at(point.x)
         self._sample(point)
         if self._guard:

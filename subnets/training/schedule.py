@@ -16,11 +16,10 @@ from ..graph.wiring import Graph
 from . import data
 from .committee import Committee, Held
 from .options import Training
-from .stage import Outcome, Stage, free_run_error, outcomes_of, tapes
+from .stage import LOOSE, MARGIN, Outcome, Stage, free_run_error, outcomes_of, tapes
 from .starting import started
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
-_LOOSE, _MARGIN = 10, 3  # every second restart has priors this much wider, and must be this much better
 
 
 class Step(NamedTuple):
@@ -45,12 +44,12 @@ def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = No
 
 
 def _with_looser(stages: Sequence[Stage]) -> list[Stage]:
-    """Tight priors suit most plants, but can keep a net from a shape that has no linear part. Restarts try both."""
-    return [replace(stage, looseness=_LOOSE ** (i % 2)) for i, stage in enumerate(stages)]
+    """Every second restart has wider priors."""
+    return [replace(stage, looseness=LOOSE ** (i % 2)) for i, stage in enumerate(stages)]
 
 
 def _winner(outcomes: Sequence[Outcome]) -> Outcome:
-    return min(enumerate(outcomes), key=lambda entry: entry[1].error * _MARGIN ** (entry[0] % 2))[1]
+    return min(enumerate(outcomes), key=lambda entry: entry[1].error * MARGIN ** (entry[0] % 2))[1]
 
 
 @dataclass

@@ -24,6 +24,9 @@ from .stability import Guard, sampled
 # one depend on how far the training error has fallen meanwhile: hardly, somewhat, or briskly.
 _WAITS, _STALL, _BRISK = (5, 12, 30), 0.01, 0.2
 _PROGRESS = 0.02  # the fall in held-out error that counts as better
+# Tight priors suit most plants, but can keep a net from a shape that has no linear part. A try with priors this much
+# wider must be this much better.
+LOOSE, MARGIN = 10, 3
 
 
 class Outcome(NamedTuple):
@@ -73,6 +76,8 @@ class Stage:
     label: str | None = None
     looseness: float = 1
     """A factor on the widths of the priors."""
+    tries_looser: bool = False
+    """Whether to start again with wider priors, if the training error hardly falls."""
 
     @classmethod
     def of(
@@ -105,7 +110,11 @@ class Stage:
             points, most = self.options.points(objective, start)
             best, count = self._follow(objective, start, track(points, self.label, most), stop)
             theta = objective.theta(best.x)
-            return Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
+            outcome = Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
+        if self.tries_looser and objective.level(best) > (1 - _BRISK) * objective.level(start):
+            other = replace(self, looseness=LOOSE, tries_looser=False).run()
+            return other if MARGIN * other.error < outcome.error else outcome
+        return outcome
 
     def _follow(
         self, objective: Objective, best: Point, points: Iterable[Point], stop: Sequence[Tape]

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arrays import Array, Flags, Floats, bucket, padded
-from ..graph.hidden import with_estimated_start
 from ..graph.rollout import PIECE
 from ..graph.system import System
 from ..graph.tape import Tape
@@ -69,7 +68,6 @@ def batches(system: System, tapes: Sequence[Tape], window: int | None, theta: Fl
     size = min(window or longest, longest)
     if size > PIECE:
         size = -(-size // PIECE) * PIECE
-    tapes = [with_estimated_start(system, tape, None, theta) for tape in tapes]
     windows = [one for tape in tapes for one in _cut(system, tape, size, theta, is_whole=window is None)]
     lanes = _LANES if window else min(bucket(len(windows)), _LANES)
     result = []

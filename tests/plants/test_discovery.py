@@ -106,3 +106,16 @@ def test_mistakes_are_named(two_delays, change, words):
     keywords = {"inputs": ["a"], "outputs": ["y"], "rows": 100} | change
     with pytest.raises(ValueError, match=words):
         discover(two_delays(0).assign(flat=1.0)[: keywords.pop("rows")], **keywords)
+
+
+def test_a_saturation_with_no_memory_gets_a_net():
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-2, 2, 800)
+    log = pd.DataFrame({"u": u, "y": np.tanh(2 * u) + 0.02 * rng.normal(size=800)})
+    model = discover(log[:600], inputs=["u"], outputs=["y"], kinds=["ARX", "Dense"])
+    assert (model.simulate(log[600:])["y"] - np.tanh(2 * u[600:])).std() < 0.03
+
+
+def test_a_log_whose_only_input_never_moves_says_so():
+    log = pd.DataFrame({"u": 1.0, "y": np.random.default_rng(0).normal(size=200)})
+    assert "'u' never moves" in discover(log, inputs=["u"], outputs=["y"]).notes[0]
