@@ -42,10 +42,20 @@ def scored(model: plants.Model, case: Case) -> float:
     return case.score(model.simulate(case.question, warmup=WARMUP)[case.outputs].to_numpy())
 
 
-def ours(case: Case, seed: int) -> tuple[float, float, str]:
+def covered(model: plants.Model, case: Case) -> dict[str, float]:
+    """The share of the test readings within their 95 % intervals."""
+    shares = model.coverage(case.test, up_to=50).mean(axis=1)
+    low, high = (bound[WARMUP:] for bound in model.intervals(case.question, warmup=WARMUP))
+    readings = case.test[low.columns][WARMUP:]
+    free = ((low <= readings) & (readings <= high)).mean(axis=None)
+    return {**{f"{n} ahead": shares[n] for n in (1, 10, 50)}, "free run": free}
+
+
+def ours(case: Case, seed: int) -> tuple[float, float, dict[str, float], str]:
     began = time.perf_counter()
     model = plants.discover(case.train, inputs=case.inputs, outputs=case.outputs, seed=seed)
-    return time.perf_counter() - began, scored(model, case), repr(model)
+    blocks = "; ".join(dict.fromkeys(block.summary for block in model.plant.blocks.values()))
+    return time.perf_counter() - began, scored(model, case), covered(model, case), blocks
 
 
 def arx(case: Case, own: int, longest: int) -> float:
@@ -81,15 +91,16 @@ def main() -> None:
         "jax_sysid_fit.py": arguments.jax_sysid_python or peers.environment("jax-sysid", "jax-sysid==1.1.0"),
         "sysidentpy_fit.py": arguments.sysidentpy_python or peers.environment("sysidentpy", "sysidentpy==0.9.0"),
     }
-    cases, rows = datasets.scoreboard(arguments.data), {}
+    cases, rows, coverages = datasets.scoreboard(arguments.data), {}, {}
     for name in arguments.sets:
         row = rows[name] = {"ARX": arx(cases[name], *ORDERS[name])}
         for script, python in scripts.items():
             row |= peer(python, script, cases[name], *ORDERS[name])
         for seed in arguments.seeds:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                row[f"seed {seed} seconds"], row[f"seed {seed}"], found = fresh.submit(ours, cases[name], seed).result()
-            print(f"{name}, seed {seed}: {row[f'seed {seed}']:.4g}\n{found}", flush=True)
+                result = fresh.submit(ours, cases[name], seed).result()
+            row[f"seed {seed} seconds"], row[f"seed {seed}"], coverages[name, seed], found = result
+            print(f"{name}, seed {seed}: {row[f'seed {seed}']:.4g}, {found}", flush=True)
 
     table, seeds = pd.DataFrame(rows).T, [f"seed {seed}" for seed in arguments.seeds]
     best, mean = np.minimum(table[RECORDED.columns], RECORDED.loc[table.index]), table[seeds].mean(axis=1)
@@ -103,6 +114,7 @@ def main() -> None:
     )
     ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
     shown = {"Scores": table[[*RECORDED.columns, *seeds]], "Seconds": seconds, "Our mean over that of": ratios}
+    shown["Coverage of the 95 % intervals"] = pd.DataFrame(coverages).T.groupby(level=0, sort=False).mean()
     for title, part in shown.items():
         print(f"\n{title}\n{part.to_string(float_format='{:.3g}'.format)}")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import scipy.signal
 
 from ...subnets import ARX, Block, DataError, Dense, StateSpace
 from ...subnets.arrays import Floats, padded
@@ -19,6 +20,7 @@ from ...subnets.training.starting import started
 from .screening import Proposal
 
 FOLDS = 5
+_PROBABLE = 0.6745  # standard errors: half of all errors are larger
 # A linear screen can miss lags that only act together with others, so a net gets a few in any case.
 _LEAST_NET_LAGS, _NET_LAGS, _NET_FEEDBACK = 3, 6, 3
 Blocks = dict[Outputs, Block]
@@ -99,6 +101,21 @@ class Judge:
         with np.errstate(all="ignore"):
             squares = free_run_squares(system, system.theta, tapes(system, stop or train), self._warmup)
         return squares[:, [system.graph.row.index(name) for name in self._outputs]]
+
+    def luck(self, blocks: Blocks) -> float:
+        """The probable error of one fold's RMSE, as a share of it. Errors that repeat their neighbours count less."""
+        system, repeats = self.start(blocks), []
+        with np.errstate(all="ignore"):
+            errors = np.vstack(
+                [tape.play(system, self._warmup).rows - tape.readings for tape in tapes(system, self.records)]
+            )
+        for name in self._outputs:
+            series = errors[:, system.graph.row.index(name)]
+            series = series[np.isfinite(series)]
+            series = np.clip(series - np.median(series), -1e100, 1e100)
+            products = scipy.signal.correlate(series, series, method="fft")[len(series) - 1 :][: len(series) // 20 + 1]
+            repeats.append((2 * np.sum((products / (products[0] or 1)) ** 2) - 1) / len(series))
+        return float(_PROBABLE * np.sqrt(max(np.mean(repeats), 0) * FOLDS / 2))
 
     def held(self, blocks: Blocks) -> list[Held]:
         return [Held(self.start(blocks, train), stop) for train, stop in self._folds]

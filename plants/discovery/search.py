@@ -21,8 +21,8 @@ _MOST_PARAMETERS = 1200
 _MOST_WORK = 1e7  # parameters times readings, for a wider net
 _FEW_READINGS = 4000  # up to which five members are cheap, and are needed
 # The shares by which a candidate must lower the error of a simpler one. A trained one has stopped on the very rows
-# that judge it, and a net has more room to suit them by luck.
-_TIE, _TRAINED_TIE, _NET_TIE, _WIDER_TIE = 0.02, 0.04, 0.1, 0.1
+# that judge it, and a net has more room to suit them by luck: it must win by their probable error, within a range.
+_TIE, _TRAINED_TIE, _NET_TIE, _MOST_TIE, _WIDER_TIE = 0.02, 0.04, 0.1, 0.4, 0.1
 _EXACT = 1e-5
 _BEHIND = 1.3  # the factor by which a candidate may trail after one fold, and go on
 _NONLINEAR = 0.6  # a net's error over the linear one, below which it is worth trying more neurons
@@ -134,8 +134,9 @@ class Search:
                 rival.squares = {
                     k: np.sqrt(self.judge.squares(system, k) * unseen) for k, unseen in best.squares.items()
                 }
+        luck = np.clip(self.judge.luck(best.blocks), _NET_TIE, _MOST_TIE) if best.squares else _NET_TIE
         for one in self._trained(states, rival) if states and rival.error() > _EXACT else ():
-            tie = _NET_TIE if one.block.is_random and not rival.block.is_random else _TRAINED_TIE
+            tie = luck if one.block.is_random and not rival.block.is_random else _TRAINED_TIE
             if _beats(one.error(), rival.error(list(one.squares)), tie):
                 best = rival = one
         if not np.isfinite(best.error()):
