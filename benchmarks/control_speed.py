@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import peers
 from calandria.mpc import CV, MV, Controller, closed_loop
-from calandria.mpc.dynamics import dynamics
+from calandria.mpc.lowered.dynamics import dynamics
 from calandria.plants import Model
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import Local
@@ -68,7 +68,9 @@ def main() -> None:
     for text in model.system.graph.derived:
         rest[text] = pd.eval(text, local_dict=rest.to_dict())
     mv = {
-        name: MV(low=rest[name] - reference.excitation[name], high=rest[name] + reference.excitation[name])
+        name: MV(
+            low=rest[name] - reference.excitation[name], high=rest[name] + reference.excitation[name], move_weight=1
+        )
         for name in model.inputs
     }
     cv = {name: CV(setpoint=rest[name]) for name in CHANGES}

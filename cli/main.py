@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .commands import control, data, planning, scoring, training
+from .commands import control, data, planning, running, scoring, training
 
 app = typer.Typer(
     add_completion=False,
@@ -45,6 +45,7 @@ app.command()(scoring.compare)
 app.command()(training.swap)
 app.command(cls=data.ListingCommand)(planning.plan)
 app.command()(control.loop)
+app.command()(running.run)
 
 
 def main() -> None:

@@ -1,11 +1,30 @@
 """Model-predictive control, and closed-loop simulation."""
 
+from .advisory import advise
 from .controller import Controller
 from .experiment import StepTest, plan
-from .loop import Loop, closed_loop
-from .mismatch import mismatch
+from .lowered.export import Exported, to_casadi, to_control
 from .move import Move
 from .pi import PI, PILoops
+from .simulation.loop import closed_loop
+from .simulation.mismatch import mismatch
+from .simulation.result import Loop
 from .variables import CV, MV
 
-__all__ = ["CV", "MV", "PI", "Controller", "Loop", "Move", "PILoops", "StepTest", "closed_loop", "mismatch", "plan"]
+__all__ = [
+    "CV",
+    "MV",
+    "PI",
+    "Controller",
+    "Exported",
+    "Loop",
+    "Move",
+    "PILoops",
+    "StepTest",
+    "advise",
+    "closed_loop",
+    "mismatch",
+    "plan",
+    "to_casadi",
+    "to_control",
+]

@@ -1,26 +1,39 @@
 """The receding-horizon controller."""
 
+import hashlib
+import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from ..plants import Model
+from ..plants.clock import duration
 from ..plants.gains.statements import gain_of
-from ..subnets.arrays import Floats, one_blas_thread
-from ..subnets.errors import CalandriaError, finite, require_known
-from ..subnets.graph.start import line_at
-from .dynamics import dynamics, over
-from .estimator import Estimator
-from .move import Move, Regulator
-from .problem import Plan, Problem, Situation
-from .solvers.ipopt import Ipopt
-from .solvers.sqp import SQP
+from ..subnets.arrays import one_blas_thread
+from ..subnets.errors import CalandriaError, finite, require_known, whole
+from .estimation.estimator import MAX_AGE, TOO_OLD, Estimator
+from .estimation.sensors import MISSING, Past
+from .lowered.dynamics import dynamics, over
+from .move import Event, Move, Note
+from .planning.planner import Planner
+from .planning.problem import MAX_HORIZON, Situation
+from .planning.target import COST, cost_changes, with_cost
+from .regulator import Regulator, Sample
+from .remarks import Remarks
+from .settings import Settings, ahead, require_variables
+from .state import read_state, write_state
+from .tuning import Tuning
 from .variables import CV, MV
 
-_SOLVERS = {"sqp": SQP, "ipopt": Ipopt}
-_NOTED_EXCESS = 0.01  # of an output's scale
+_LONGEST_BUDGET = 10  # seconds, by default
+_FAILURES = 2  # in a row, after which the estimate is taken to be spoilt
+
+
+def _has_economics(mv: Mapping[str, MV]) -> bool:
+    return any(v.rest is not None or v.price is not None for v in mv.values())
 
 
 def _require_known_gains(model: Model, mv: Collection[str], cv: Collection[str]) -> None:
@@ -37,10 +50,11 @@ def _require_known_gains(model: Model, mv: Collection[str], cv: Collection[str])
 class Controller(Regulator):
     """Nonlinear model-predictive control. The model's inputs that are not in `mv` are measured disturbances.
 
-    `horizon` is in samples. `moves` is the number of free moves, after which the inputs are held, or a list
-    of how many samples each planned value lasts; by default those lengths grow along the horizon.
-    `adaptation` is how fast the estimator follows errors in the model: more rejects a load sooner, and passes
-    more noise.
+    `horizon` is in samples, and by default covers the slowest response. `moves` is the number of free moves, after
+    which the inputs are held, or a list of how many samples each planned value lasts; by default those lengths grow.
+    `cost` is an expression to minimise once limits and setpoints are met. `adaptation` is how fast the estimator
+    follows errors in the model: more rejects a load sooner and passes more noise, and 0 trusts the model. `budget` is
+    the time for a step, by default half a sample. The "realtime" `solver` takes one iteration in each step.
     """
 
     def __init__(
@@ -49,86 +63,142 @@ class Controller(Regulator):
         *,
         mv: Mapping[str, MV],
         cv: Mapping[str, CV],
-        horizon: int = 30,
+        horizon: int | None = None,
         moves: int | Sequence[int] | None = None,
-        adaptation: float = 0.1,
-        solver: Literal["sqp", "ipopt"] = "sqp",
+        cost: str | None = None,
+        adaptation: float = 1.0,
+        budget: float | str | None = None,
+        solver: Literal["sqp", "realtime", "ipopt"] | None = None,
     ) -> None:
         if not isinstance(model, Model):
             raise CalandriaError(f"A controller needs a fitted model, not a {type(model).__name__}. Call fit first.")
-        require_known([solver], _SOLVERS, "a solver")
+        require_variables(mv, cv)
+        require_known([solver or "sqp"], ["sqp", "realtime", "ipopt"], "a solver")
         require_known(mv, model.inputs, "an input of the model")
-        super().__init__(mv, cv, model.plant.clock.seconds, model.inputs)
+        require_known(cv, model.outputs, "an output of the model")
         _require_known_gains(model, mv, cv)
-        self.model, self.horizon = model, horizon
-        self._problem = Problem(model.system, mv, cv, horizon, moves)
-        self._estimator = Estimator(model, finite(adaptation, "adaptation", positive=True))
-        self._solver = _SOLVERS[solver](dynamics(model.system), self._problem)
+        if finite(adaptation, "adaptation") < 0:
+            raise CalandriaError(f"adaptation cannot be negative, and is {adaptation}.")
+        clock = model.plant.clock
+        seconds = min(clock.seconds / 2, _LONGEST_BUDGET) if budget is None else duration(budget, "budget")[0]
+        self.model, self.budget = model, finite(seconds, "budget", positive=True)
+
+        self._dynamics = lowered = dynamics(with_cost(model, cost))
+        horizon = None if horizon is None else whole(horizon, "horizon", 1, MAX_HORIZON)
+        with one_blas_thread(), np.errstate(all="ignore"):
+            tuning = Tuning(model, lowered, mv, cv, horizon, adaptation)
+        self.horizon, self.solver = tuning.horizon, solver or ("ipopt" if tuning.is_unstable else "sqp")
+        sensors = {name: tuning.sensor(name) for name in model.inputs}
+        super().__init__(tuning.mv, tuning.cv, clock, sensors, tuning.measured, model.plant.signals)
+        economics = cost_changes(cost, tuning, model.parameters) if cost or _has_economics(mv) else None
+        self._planner = Planner(lowered, tuning, moves, self.solver, clock.seconds, self.budget, economics)
+        self._estimator = Estimator(lowered, tuning, list(mv))
+        self._remarks = Remarks(lowered.system, tuning, self._planner.problem)
+        self._shown = {name: lowered.graph.row.index(name) for name in (*model.outputs, *[COST] * bool(cost))}
+        shape = [lowered.graph.row, lowered.graph.line, self.inputs, list(mv), list(cv), self.horizon, clock.seconds]
+        self._identity = hashlib.sha256(repr(shape).encode() + model.system.theta.tobytes()).hexdigest()
         self.reset()
 
     def reset(self) -> None:
         super().reset()
-        self._solver.reset()
+        self._planner.reset()
+        self._estimator.reset()
         self._failures = 0
-        self._table: Floats | None = None
-        """The inputs' past, and the last plan for them."""
+        self._sparse = set(self.model.sparse)
+        """The outputs for which it is normal to have no reading."""
 
-    @property
-    def _outputs(self) -> list[str]:
-        return self._estimator.measured
+    def _accept(self, settings: Settings) -> None:
+        if settings.mv is not self.mv and not self._planner.target and _has_economics(settings.mv):
+            raise CalandriaError(
+                "To change a price or a resting value later, build the controller with one, such as price=0."
+            )
 
-    def _decide(self, inputs: Floats, outputs: Floats) -> tuple[Floats, Move]:
-        problem, now = self._problem, self._problem.memory
+    def _decide(self, sample: Sample, notes: list[Note]) -> Move:
         # Whatever is not finite is caught, and reported in the status.
         with one_blas_thread(), np.errstate(all="ignore"):
-            situation, planned = self._observe(inputs, outputs)
-            guess = ((planned[problem.starts] - inputs)[:, problem.mv] / problem.mv_scale).ravel()
-            bounds = problem.bounds(situation)
-            plan = self._solver.solve(situation, problem.feasible(guess, bounds), bounds)
-            notes = self._breaches(plan)
-        self._failures = (
-            0 if plan.status == "ok" or (plan.status == "not converged" and plan.iterations > 1) else self._failures + 1
+            situation, row = self._observe(sample, notes), self._estimator.row
+            deadline = sample.began + self.budget
+            decision = self._planner.decide(self._settings, situation, row, sample.elapsed, deadline, notes)
+            notes += self._remarks.on(decision, self.setpoints)
+        plan, problem = decision.plan, self._planner.problem
+        has_failed = plan.failure in (Event.FAILED, Event.NOT_FINITE) or (
+            plan.failure == Event.NOT_CONVERGED and plan.iterations == 1
         )
-        self._table = table = problem.inputs(situation, plan.x)
-        planned = situation._replace(line=situation.line.copy(), inputs=table.copy())
-        return table[now, problem.mv], Move({}, plan.status, notes, plan.iterations, lambda: self._prediction(planned))
-
-    def _observe(self, inputs: Floats, outputs: Floats) -> tuple[Situation, Floats]:
-        """Bring the estimate up to this sample. Also returns what is left of the last plan."""
-        problem, estimator, table, now = self._problem, self._estimator, self._table, self._problem.memory
-        if table is None:
-            table = np.tile(inputs, (now + problem.rows, 1))
-        else:
-            table[now, problem.mv] = inputs[problem.mv]  # what was really held since the last sample
-            estimator.advance(table.take(problem.exogenous[0]))
-            table = np.concatenate([table[1:], table[-1:]])
-        planned = table[now:].copy()
-        table[now:] = inputs
-        if self._table is not None:
-            estimator.correct(table.take(problem.exogenous[0]), outputs)
-        # Failure upon failure means that a wild reading has spoilt the estimate.
-        if self._table is None or self._failures > 1 or not estimator.is_finite:
-            point = dict(zip([*self.inputs, *estimator.measured], [*inputs, *outputs], strict=True))
-            estimator.start(line_at(self.model.system, point)[0])
-            estimator.correct(table.take(problem.exogenous[0]), outputs)
-        setpoints = np.array([self.setpoints.get(name, np.nan) for name in self.cv])
-        return Situation(estimator.line, estimator.offsets(problem.rows), table, setpoints), planned
-
-    def _breaches(self, plan: Plan) -> tuple[str, ...]:
-        problem = self._problem
-        worst = np.abs(problem.excess(plan.outputs)).reshape(problem.rows, -1).max(0)
-        return tuple(
-            f"{name!r} is predicted to pass a limit by {excess:.3g}"
-            for name, excess, scale in zip(self.cv, worst, problem.cv_scale, strict=True)
-            if excess > _NOTED_EXCESS * scale
+        self._failures = self._failures + 1 if has_failed else 0
+        planned = situation._replace(inputs=decision.inputs)
+        return Move(
+            dict(zip(self.mv, decision.inputs[problem.memory, problem.mv].tolist(), strict=True)),
+            iterations=plan.iterations,
+            estimate={name: float(row[i]) for name, i in self._shown.items()},
+            target={name: value for name, value in decision.target.items() if name in (*self.inputs, *self._shown)},
+            _predict=lambda: self._prediction(planned),
         )
+
+    def _observe(self, sample: Sample, notes: list[Note]) -> Situation:
+        estimator, rows = self._estimator, self._planner.problem.rows
+        if self._failures >= _FAILURES or sample.elapsed > MAX_AGE:
+            estimator.reset()
+            notes.append((None, "the estimate starts again from the readings"))
+        for _ in range(sample.elapsed - 1 if estimator.has_begun else 0):
+            estimator.update(sample.inputs, np.full(len(sample.outputs), np.nan), {})
+        self._sparse.update(sample.late)
+        for name, fault in estimator.update(sample.inputs, sample.outputs, sample.late).items():
+            if fault == TOO_OLD:
+                notes.append((None, f"the result for {name!r} {fault}: not used"))
+            elif fault != MISSING or (name not in self._sparse and (name in self.cv or name in sample.given)):
+                notes.append((Event.BAD_SENSOR, f"{name!r} {fault}: the model stands in"))
+        table = np.concatenate([estimator.past, np.tile(sample.inputs, (rows - 1, 1))])
+        for name, course in self._settings.forecasts.items():
+            table[1 - rows :, self.inputs.index(name)] = ahead(course[1:], rows - 1) if len(course) > 1 else course
+        return Situation(estimator.filter.line.copy(), estimator.filter.offsets(rows), table)
 
     def _prediction(self, planned: Situation) -> pd.DataFrame:
-        problem, system = self._problem, self.model.system
+        problem, graph = self._planner.problem, self._dynamics.graph
         exogenous = planned.inputs.take(problem.exogenous)
-        result = over(dynamics(system).step, problem.rows)(
+        result = over(self._dynamics.step, problem.rows)(
             line=planned.line, exogenous=exogenous.T, offset=planned.offsets.T
         )
         values = np.hstack([planned.inputs[problem.memory :], result["row"].full().T])
-        frame = pd.DataFrame(values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *system.graph.row])
-        return frame.loc[:, [*self.inputs, *self.model.outputs]]
+        frame = pd.DataFrame(values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *graph.row])
+        return frame.loc[:, [*self.inputs, *self._shown]]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that it has learned and been told since it was built."""
+        self._planner.solver.reset()  # what a solver keeps only saves time, and both must go on alike
+        settings, planner = self._settings, self._planner
+        state = {
+            "identity": self._identity,
+            "settings": [
+                {name: settings.setpoints.get(name) for name in settings.cv},
+                settings.changes,
+                settings.forecasts,
+            ],
+            "tags": [self._tags.time, self._tags.memory],
+            "inputs": [self._held.last, [asdict(sensor.past) for sensor in self._held.sensors.values()]],
+            "estimator": self._estimator.state(),
+            "plan": [planner.planned, planner.paths, self._failures, sorted(self._sparse)],
+        }
+        write_state(path, state)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Go on from where a controller of the same model, variables and horizon was saved."""
+        state, planner = read_state(path, self._identity), self._planner
+        settings = self._first.after(0, *state["settings"])
+        self._accept(settings)
+        self.reset()
+        self._settings, (self._tags.time, self._tags.memory) = settings, state["tags"]
+        self._held.last, pasts = state["inputs"]
+        for sensor, past in zip(self._held.sensors.values(), pasts, strict=True):
+            sensor.past = Past(**past)
+        self._estimator.restore(state["estimator"])
+        planner.planned, planner.paths, self._failures, sparse = state["plan"]
+        self._sparse = set(sparse)
+
+    def __repr__(self) -> str:
+        tables = [pd.DataFrame({name: vars(v) for name, v in group.items()}).T for group in (self.cv, self.mv)]
+        tables[0]["setpoint"] = pd.Series(self.setpoints)
+        shown = [
+            table.dropna(axis=1, how="all").infer_objects().to_string(float_format="{:.4g}".format, na_rep="")
+            for table in tables
+        ]
+        return "\n".join([f"Controller: horizon {self.horizon}, {self.solver}, {self.budget:g} s for a step", *shown])

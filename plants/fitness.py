@@ -15,7 +15,7 @@ from .gains.statements import gain_of
 from .model import Model
 from .records import Logs, frames
 from .regression import residuals
-from .responses import Responses, responses
+from .responses import LONGEST_HORIZON, Responses, responses
 
 MEAN = "mean"
 _POINTS, _INWARD = 4, 0.8  # other operating points, and how far out they lie towards the log's extremes
@@ -23,7 +23,6 @@ _MATTERS = 0.05  # of an output's standard deviation, for one of the input
 _ILL = 30  # a condition number
 _VARIES = 3  # a ratio of gains
 _LITTLE_OWN, _FEW_SETTLINGS = 0.05, 3
-_SHORTEST, _LONGEST, _INTEGRATING = 10, 200, 30  # horizons; the last, past the dead time of a ramp
 _BEYOND = 0.1  # of the training range
 
 
@@ -106,16 +105,14 @@ class Fitness:
     def settling(self) -> float:
         """The rows in which the slowest response that matters comes within 5 % of its end, at the mean."""
         found = self.responses[MEAN]
-        rows = np.where(found.integrates, found.dead_times + _INTEGRATING, found.settling)
+        rows = np.where(found.integrates, np.minimum(found.spans, LONGEST_HORIZON), found.spans)
         return float(rows[self._matters.to_numpy()].max(initial=0))
 
     @property
     def horizon(self) -> int:
         """The control horizon to use."""
-        found = self.responses[MEAN]
-        paces = [4 * verdict.pace for verdict in self.model.doubts.values() if verdict.pace]
-        least = max(_SHORTEST, found.dead_times[self._matters.to_numpy()].max(initial=0) + _SHORTEST)
-        return int(max(min(max([self.settling, *paces]), _LONGEST), least))
+        paces = [min(4 * verdict.pace, LONGEST_HORIZON) for verdict in self.model.doubts.values() if verdict.pace]
+        return int(max([self.responses[MEAN].horizon(self._matters.to_numpy()), *paces]))
 
     @cached_property
     def excitation(self) -> pd.DataFrame:
@@ -196,7 +193,7 @@ class Fitness:
             found.append(
                 f"In {label}, {name!r} leaves the training range by up to {row['share of the range']:.0%} of it."
             )
-        if self.settling > _LONGEST:
+        if self.settling > LONGEST_HORIZON:
             longer = spelt(self.model.plant.clock.seconds * np.ceil(self.settling / 60))
             found.append(
                 f"The plant takes {self.settling:.0f} samples to settle. A dt of about {longer} would suit control "

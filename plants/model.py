@@ -46,6 +46,8 @@ class Model:
     _: KW_ONLY
     noise: Mapping[str, float] = field(default_factory=dict)
     """Each measured output's one-step RMSE on the training data."""
+    sparse: tuple[str, ...] = ()
+    """The outputs that had readings in fewer than half of those rows, as lab results have."""
     units: Mapping[str, str] = field(default_factory=dict)
     """From ``log.attrs["units"]``."""
     notes: tuple[str, ...] = ()

@@ -16,6 +16,7 @@ from ..subnets.graph.system import System, declared
 _LENGTHS = (127, 1023, 4095)  # rows, tried in turn
 _STEP = 0.2  # of an input's standard deviation, either way
 _SETTLED, _AT_REST = 0.05, 0.01  # of the largest change
+SHORTEST_HORIZON, LONGEST_HORIZON = 10, 200
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,18 @@ class Responses:
         """The rows until each response stays within 5 % of its end. NaN where it integrates."""
         away = np.abs(self.curves - self.curves[-1]) > _SETTLED * self._peaks
         return np.where(self.integrates, np.nan, (len(away) - away[::-1].argmax(0)) * away.any(0))
+
+    @cached_property
+    def spans(self) -> Floats:
+        """As `settling`. A ramp gets the rows in which one standard deviation of its input moves it by four."""
+        past = np.abs(self.curves) > 4 * self.sizes
+        ramps = np.maximum(np.where(past.any(0), past.argmax(0), len(past)), self.dead_times + 2 * SHORTEST_HORIZON)
+        return np.where(self.integrates, ramps, self.settling)
+
+    def horizon(self, matters: Flags) -> int:
+        """The control horizon that suits these responses."""
+        least = self.dead_times[matters].max(initial=0) + SHORTEST_HORIZON
+        return int(max(min(self.spans[matters].max(initial=0), LONGEST_HORIZON), least))
 
     @cached_property
     def strengths(self) -> Floats:

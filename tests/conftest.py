@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from calandria.plants import Plant
 from calandria.plants.reference import evaporator, evaporator_graph
-from calandria.subnets import Local
+from calandria.subnets import ARX, Local
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -37,6 +38,11 @@ def linear_log():
         return pd.DataFrame({"u": u, "d": d, "y": y + noise * rng.normal(size=rows)})
 
     return make
+
+
+@pytest.fixture(scope="session")
+def linear_model(linear_log):
+    return Plant({"y": ARX({"u": 1, "d": [2]}, feedback=1)}).fit(linear_log())
 
 
 @pytest.fixture(scope="session")

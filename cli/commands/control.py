@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_PROJECT, AsJson, ProjectFile, cache_compiled_code, refuse, say, show
+from .common import DEFAULT_PROJECT, AsJson, ProjectFile, cache_compiled_code, say, show
 
 _OWN_MODEL = (
     "The plant here is the controller's own model, so the first run is the best case and does not show how the real "
@@ -38,10 +38,7 @@ def loop(
 
     cache_compiled_code()
     project = read_project(project_file)
-    if not project.controller["mv"] or not project.controller["cv"]:
-        raise refuse(
-            f"{project_file} needs an [mv.NAME] table for each input to move, and a [cv.NAME] for each output to hold."
-        )
+    project.require_variables()
     model, scenario = load(model_file) if model_file else project.model(), dict(project.scenario)
     named = scenario.pop("plant", None)
     folder, named = (Path(), plant) if plant else (project_file.parent, named)
@@ -60,7 +57,9 @@ def loop(
     page = loop_report(f"Closed loop: {project_file.stem}", [lead], loops, model.units)
     rows = pd.concat(
         [
-            run.signals.join(run.setpoints.add_prefix("setpoint of ")).assign(**{"run of the loop": name})
+            run.signals.join(run.setpoints.add_prefix("setpoint of "))
+            .join(run.steps[["status", "notes"]], rsuffix=" of the step")
+            .assign(**{"run of the loop": name})
             for name, run in loops.items()
         ]
     )

@@ -142,7 +142,9 @@ def init(
 
 
 def trial(
-    plant: Annotated[str, typer.Argument(help="evaporator, evaporator-milk or wide-milk.")],
+    plant: Annotated[
+        str, typer.Argument(help="evaporator, evaporator-milk, wide-milk, newell-lee, van-de-vusse or quadruple-tank.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the logs and the project file.")] = Path("calandria-trial"),
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and the noise.")] = 0,
     force: Force = False,
@@ -151,9 +153,8 @@ def trial(
     """Excite a simulated reference plant, and write its logs and a project file."""
     from ...plants.files import as_csv, write
     from ...plants.reference import REFERENCES
-    from ...plants.reference.subnets import READS
     from ...subnets.errors import require_known
-    from ..project.starter import control_tables, project_text
+    from ..project.references import reference_project
 
     require_known([plant], REFERENCES, "a reference plant")
     uses, project = ("train", "stop", "validation"), out / DEFAULT_PROJECT
@@ -162,21 +163,7 @@ def trial(
     reference = REFERENCES[plant]()
     logs = dict(zip(uses, (one.log for one in reference.trials(seed=seed)), strict=True))
     written = [write(out / f"{use}.csv", as_csv(log)) for use, log in logs.items()]
-    inputs, held = list(reference.excitation), ["T2", "L2", "Q0", "L1", "L3"]
-    blocks: dict[str, Any] = {name: {"kind": "Local", "reads": reads, "lags": 3} for name, reads in READS.items()}
-    if "x3" in reference.noise:
-        held = ["x3", "Q3", "T2"]
-        blocks = {
-            "product": {"outputs": held, "kind": "StateSpace", "reads": inputs, "states": 6, "hidden": 4, "members": 3}
-        }
-    text = project_text(
-        plant=plant,
-        runs=[{"files": [f"{use}.csv"], "use": use} for use in uses],
-        dt=reference.model.plant.dt,
-        blocks=blocks,
-        **control_tables(logs["train"], inputs, held, 20),
-    )
-    write(project, text)
+    write(project, reference_project(plant, reference, logs))
     show(
         [f"Wrote three simulated logs and {project}. Next: calandria fit {project}"],
         {"project": project, "logs": written},

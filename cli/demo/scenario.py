@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ...mpc import CV, MV, PI, Loop, PILoops, closed_loop
-from ...mpc.move import Regulator
+from ...mpc.regulator import Regulator
 from ...plants.reference import Reference
 
 STEPS = 360  # one hour
@@ -40,7 +40,7 @@ class Scenario(NamedTuple):
     def variables(self) -> dict[str, Any]:
         nominal, (low, high) = self.plant.nominal, _T2_LIMITS[self.product]
         mv = {
-            name: MV(low=nominal[name] - reach, high=nominal[name] + reach, max_move=most, scale=scale)
+            name: MV(low=nominal[name] - reach, high=nominal[name] + reach, max_move=most, scale=scale, move_weight=1)
             for name, (reach, most, scale) in _INPUTS.items()
         }
         levels = {name: CV(setpoint=0.8, low=0.2, high=1.4, scale=0.15) for name in ("L1", "L2", "L3")}

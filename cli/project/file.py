@@ -33,6 +33,9 @@ _SCENARIO = keywords_of(closed_loop, {"controller"}) | {
     "plant": str,
     "setpoints": _Schedules,
     "disturbances": _Schedules,
+    "ramps": dict[str, dict[int, float]],
+    "changes": dict[str, dict[str, dict[int, Any]]],
+    "faults": dict[str, dict[int, float | str]],
 }
 _TABLES = dict.fromkeys(("data", "blocks", "fit", "controller", "mv", "cv", "scenario"), dict[str, Any]) | {
     "signals": dict[str, str],
@@ -56,6 +59,12 @@ class Project:
     def beside(self, ending: str) -> Path:
         """An output file: plant.toml gives plant.cal, plant-report.html and so on."""
         return self.path.with_name(self.path.stem + ending)
+
+    def require_variables(self) -> None:
+        if not self.controller["mv"] or not self.controller["cv"]:
+            raise CalandriaError(
+                f"{self.path} needs an [mv.NAME] table for each input to move, and a [cv.NAME] for each output to hold."
+            )
 
     def model(self) -> Model:
         """The fitted model, provided that it is still the one that the project describes."""

@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from ...plants import Model, discover, fitness, prepare
+from ...plants import Model, Plant, discover, fitness, prepare
 from ...plants.keywords import table_of
-from ...plants.plant import Name, outputs_of
-from ...subnets import Block, CalandriaError
+from ...plants.plant import outputs_of
+from ...subnets import CalandriaError
 from ...subnets.errors import listed
 from .data import hold_out
 from .file import VALIDATION
@@ -51,15 +51,13 @@ def _tidy(value: float, span: float, way: Any = np.round) -> float:
 def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str], horizon: int) -> dict[str, Any]:
     """Bounds within the logged range, and one modest setpoint change for each of the first outputs."""
     spans = (log[[*inputs, *outputs]].max() - log[[*inputs, *outputs]].min()).to_dict()
-    # The more samples a response takes, the less each one should change the inputs and the estimate.
-    slowness, mv = max(horizon / 40, 1) ** 2, {}
+    mv = {}
     for name in inputs:
         values, span = log[name].to_numpy(), spans[name]
         mv[name] = {
             "low": _tidy(values.min(), span, np.ceil),
             "high": _tidy(values.max(), span, np.floor),
             "max_move": _tidy(span / 10, span),
-            "move_weight": round(slowness, 1),
         }
     # More setpoints than inputs could not all be met.
     cv = {name: {"setpoint": _tidy(log.loc[:, name].mean(), spans[name])} for name in outputs[: len(inputs)]}
@@ -69,7 +67,6 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
     }
     return {
         "horizon": horizon,
-        "adaptation": round(0.1 / slowness, 4),
         "mv": mv,
         "cv": cv,
         "steps": 2 * horizon * (len(steps) + 1),
@@ -77,11 +74,18 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
     }
 
 
-def _block_table(key: Name, block: Block) -> dict[str, Any]:
+def block_tables(plant: Plant) -> dict[str, dict[str, Any]]:
     """Without what is at its default."""
-    defaults = {field.name: field.default for field in dataclasses.fields(block)}  # pyright: ignore[reportArgumentType]
-    table = {name: value for name, value in table_of(block).items() if name == "states" or value != defaults.get(name)}
-    return table if isinstance(key, str) else {"outputs": key, **table}
+    tables = {}
+    for key, block in plant.blocks.items():
+        defaults = {field.name: field.default for field in dataclasses.fields(block)}  # pyright: ignore[reportArgumentType]
+        table = {
+            name: value
+            for name, value in table_of(block).items()
+            if name == "states" or value not in (defaults.get(name), {})
+        }
+        tables[", ".join(outputs_of(key))] = table if isinstance(key, str) else {"outputs": key, **table}
+    return tables
 
 
 def candidates(model: Model) -> pd.DataFrame:
@@ -135,7 +139,6 @@ def starter(
             f"No output shows an effect of {listed(inputs)}. Check the names, or test the plant with larger steps."
         )
     tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon)
-    blocks = {", ".join(outputs_of(key)): _block_table(key, block) for key, block in model.plant.blocks.items()}
     data = {
         "runs": [{"files": run} for run in runs],
         "dt": options["dt"],
@@ -144,7 +147,7 @@ def starter(
     }
     return project_text(
         **data,
-        blocks=blocks,
+        blocks=block_tables(model.plant),
         loops=model.plant.loops,
         notes=model.notes,
         doubts=model.doubts,

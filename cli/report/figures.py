@@ -163,7 +163,7 @@ def closed_loops(loops: Mapping[str, Loop], units: Units) -> Figure:
     first = next(iter(loops.values()))
     axis, variables = TimeAxis([first.signals]), {**first.cv, **first.mv}
     panels = Panels(list(variables), units, axis.label, columns=2)
-    for signal, variable in variables.items():
+    for signal in variables:
         for name, loop in loops.items():
             drawn = "steps-post" if signal in first.mv else "default"
             panels.over_time(signal, name, axis, loop.signals[signal], drawstyle=drawn)
@@ -171,8 +171,8 @@ def closed_loops(loops: Mapping[str, Loop], units: Units) -> Figure:
             target = {"color": "black", "linewidth": 0.7, "drawstyle": "steps-post"}
             panels.over_time(signal, "setpoint", axis, first.setpoints[signal], **target)
         low, high = panels.axes[signal].get_ylim()
-        for limit in variable.limits:
+        for limit in (first.low[signal], first.high[signal]):
             # A limit that is far away would flatten the picture.
-            if low - 0.25 * (high - low) < limit < high + 0.25 * (high - low):
-                panels.line(signal, "limit", axis.spans[0], [limit] * 2, color=GREY, linestyle=":")
+            if (is_near := limit.between(low - 0.25 * (high - low), high + 0.25 * (high - low))).any():
+                panels.over_time(signal, "limit", axis, limit.where(is_near), color=GREY, linestyle=":")
     return panels.done()

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from ...mpc import Loop
+from ...mpc.move import OK, UNSOLVED, Event
 from . import figures
 from .page import Plot, Table, render
 from .text import exact, in_units, labelled
+
+_MOST_EVENTS = 40
 
 
 def performance(loops: Mapping[str, Loop], units: figures.Units) -> pd.DataFrame:
@@ -20,19 +23,34 @@ def performance(loops: Mapping[str, Loop], units: figures.Units) -> pd.DataFrame
             **{f"RMSE of {labelled(name, units)}": table.loc[name, "rmse"] for name in loop.cv},
             **{f"total movement of {labelled(name, units)}": table.loc[name, "movement"] for name in loop.mv},
             "samples outside a limit": int(table["samples_outside"].to_numpy().sum()),
-            "steps not converged": sum(status != "ok" for status in loop.steps["status"]),
+            "steps not converged": int(loop.steps["status"].str.contains("|".join(UNSOLVED)).sum()),
+            **{
+                f"steps with {event}": count
+                for event in Event
+                if event not in UNSOLVED and (count := int(loop.steps["status"].str.contains(event).sum()))
+            },
             "mean step time (ms)": milliseconds.mean(),
             "longest step time (ms)": milliseconds.max(),
         }
         return pd.Series(values, dtype=object).dropna()
 
-    return pd.DataFrame({name: column(loop) for name, loop in loops.items()})
+    return pd.concat({name: column(loop) for name, loop in loops.items()}, axis=1).map(
+        lambda cell: cell if cell == cell else 0
+    )
+
+
+def _events(loop: Loop) -> pd.DataFrame:
+    """Each stretch of steps with one status, and the notes of its first."""
+    steps = loop.steps.reset_index(drop=True).reset_index(names="from step")
+    stretches = steps.groupby(steps["status"].ne(steps["status"].shift()).cumsum())
+    table = stretches[["from step", "status", "notes"]].first().assign(steps=stretches.size())
+    return table[table["status"] != OK].set_index("from step")[["steps", "status", "notes"]]
 
 
 def loop_report(title: str, lead: Sequence[str], loops: Mapping[str, Loop], units: figures.Units) -> str:
     first = next(iter(loops.values()))
     settings = [
-        pd.DataFrame({name: vars(v) | {"scale": first.scales[name]} for name, v in group.items()}, dtype=float).T
+        pd.DataFrame({name: vars(v) for name, v in group.items()}).T.dropna(axis=1, how="all").infer_objects()
         for group in (first.cv, first.mv)
     ]
     sections = {
@@ -49,4 +67,9 @@ def loop_report(title: str, lead: Sequence[str], loops: Mapping[str, Loop], unit
             Table(exact(in_units(settings[1], units)), "The manipulated variables."),
         ],
     }
+    if len(events := _events(first)):
+        caption = (
+            f"The steps of {next(iter(loops))} whose status was not ok: the first {_MOST_EVENTS} stretches at most."
+        )
+        sections["Events"] = [Table(events.head(_MOST_EVENTS), caption)]
     return render(title, lead, sections)

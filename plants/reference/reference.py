@@ -32,6 +32,8 @@ class Reference:
     """The shortest and longest time for which a trial holds an input, in seconds."""
     minutes: tuple[float, float, float] = (120, 90, 53)
     """The lengths of its three standard trials."""
+    is_balanced: bool = False
+    """For a plant that integrates: it starts from `nominal`, and a trial undoes each level with the next."""
 
     def trial(self, minutes: float, *, seed: int | np.random.SeedSequence = 0) -> Trial:
         """From rest, move every input at once between random levels, at random times."""
@@ -39,10 +41,14 @@ class Reference:
         time = np.arange(whole(round(finite(minutes, "minutes") * 60 / seconds), "The rows", 2, 10**7)) * seconds
         inputs = pd.DataFrame(index=pd.to_timedelta(time, unit="s").rename("time"))
         for name, reach in self.excitation.items():
-            changes = np.cumsum(rng.uniform(*self.hold, size=int(time[-1] / self.hold[0]) + 1))
-            levels = np.r_[0, rng.uniform(-reach, reach, size=len(changes))]
+            holds = rng.uniform(*self.hold, size=int(time[-1] / self.hold[0]) + 1)
+            levels = rng.uniform(-reach, reach, size=len(holds))
+            if self.is_balanced:
+                holds = np.repeat(np.ceil(holds / seconds) * seconds, 2)[1:]
+                levels = np.outer(levels, [1, -1]).ravel()[: len(holds)]
+            changes, levels = np.cumsum(holds), np.r_[0, levels]
             inputs[name] = self.nominal[name] + levels[np.searchsorted(changes, time, side="right")]
-        states = {name: self.nominal[name] for name in self.model.outputs}
+        states = {name: self.nominal[name] for name in self.model.outputs if name in self.nominal}
         truth = self.model.simulate(inputs, initial=states).loc[:, [*self.excitation, *self.noise]]
         truth.attrs["units"] = {name: self.units[name] for name in truth}
         log = truth.copy()

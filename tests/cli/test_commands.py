@@ -1,5 +1,6 @@
 """The commands, as an engineer would type them."""
 
+import io
 import json
 import re
 import shlex
@@ -11,10 +12,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from calandria.cli import main
-from calandria.cli.commands import control, planning, scoring, training
+from calandria.cli.commands import control, planning, running, scoring, training
 from calandria.cli.commands import data as data_commands
 from calandria.cli.project.data import gather
 from calandria.cli.project.file import read_project
+from calandria.mpc import Controller
 from calandria.plants import load, read_log
 
 PROJECT = """
@@ -56,6 +58,7 @@ def run(tmp_path, monkeypatch, capsys, linear_log):
         control,
         data_commands,
         planning,
+        running,
         scoring,
         training,
     ):  # JAX's settings are shared with the other tests
@@ -109,7 +112,7 @@ def test_loop_says_when_the_plant_is_its_own_model_and_makes_it_wrong(run):
     run("fit")
     result = run("loop --json")
     assert result["own_model"]
-    assert list(result["runs"]) == ["own model", "gains -30 %", "gains +30 %", "dead time +3"]
+    assert list(result["runs"]) == ["own model", "gains -30 %", "gains +30 %", "dead time +1"]
     assert "own model" in Path("plant-loop.html").read_text("utf-8")
     runs = dict(list(pd.read_csv("plant-loop.csv").groupby("run of the loop")))
     origin = load("plant.cal").system.scales["u"].centre
@@ -117,10 +120,75 @@ def test_loop_says_when_the_plant_is_its_own_model_and_makes_it_wrong(run):
     assert travel["gains -30 %"] == pytest.approx(travel["own model"] / 0.7, rel=0.01)
     assert travel["gains +30 %"] == pytest.approx(travel["own model"] / 1.3, rel=0.01)
     first = {name: np.flatnonzero(rows["y (°C)"].diff().abs() > 1e-9)[0] for name, rows in runs.items()}
-    assert first["dead time +3"] == first["own model"] + 3
+    assert first["dead time +1"] == first["own model"] + 1
 
     run("swap plant.toml y kind=arx lags=1 --out other.cal")
     assert not run("loop --plant other.cal --json")["own_model"]
+
+
+@pytest.fixture
+def live(run, monkeypatch):
+    run("fit")
+
+    def live(text, options=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return run(f"run plant.toml {options}")
+
+    return live
+
+
+ROWS = "FIC-1.PV,d,y,y setpoint\n0,0,15,\n0,0.1,15,15.5\n0.2,0.1,15.1,\n"
+
+
+def test_run_answers_live_rows_as_python_does_however_they_are_typed(live):
+    controller = Controller(load("plant.cal"), **read_project(Path("plant.toml")).controller)
+    expected = [
+        controller.step({"u": u, "d": d, "y": y}, setpoints={"y": setpoint}).inputs["u"]
+        for u, d, y, setpoint in [(0, 0, 15, 15), (0, 0.1, 15, 15.5), (0.2, 0.1, 15.1, 15.5)]
+    ]
+    typed = "\ufefffic-1.pv (t/h); D;Y (°C);y.Setpoint\r\n0;0;15;\r\n\r\n0;0,1;15;15,5\r\n0,2;0,1;15,1;\r\n"
+    for text in (ROWS, typed):
+        np.testing.assert_allclose(pd.read_csv(io.StringIO(live(text)))["u"], expected, atol=1e-9)
+    assert live('{"u": 0, "d": 0, "y": 15, "y setpoint": 16}\n', "--json")["u"] > 0.1
+
+    # Stopped after two rows and started again, it goes on as if it had not been.
+    header, *rows = ROWS.splitlines(keepends=True)
+    live(header + rows[0] + rows[1], "--state plant.state")
+    assert pd.read_csv(io.StringIO(live(header + rows[2], "--state plant.state")))["u"][0] == pytest.approx(expected[2])
+
+
+def test_no_line_stops_a_live_run(live):
+    lines = [
+        "time,u,d,y,u high,u manual",
+        "0,0,0,15,,",
+        "30,0,0,Bad,,",
+        "60,0,0",
+        "90,0,0,15,-5,",
+        "95,0,0,15,,",
+        "210,0.5,0,16,,yes",
+    ]
+    answers = pd.read_csv(io.StringIO(live("\n".join(lines))))
+    assert answers["status"].tolist() == ["ok", "bad sensor", "bad sensor", "bad setting", "too early", "ok"]
+    assert answers["u"].tolist() == pytest.approx([0] * 5 + [0.5], abs=1e-6)
+
+
+def test_run_advises_along_a_log(run):
+    run("fit")
+    run("run plant.toml log.csv --out advice.csv")
+    advice, log = read_log("advice.csv"), read_log("log.csv")
+    assert advice.index.equals(log.index[log["Mode"] == "RUN"])
+    assert advice["u"].between(-1, 1).all()
+    np.testing.assert_allclose(advice["estimate of y"][:100], log["y"][:100], atol=1e-6)
+    assert (advice["u"] - log["FIC-1.PV"].shift()).corr(log["y"]) < -0.5
+
+
+@pytest.mark.parametrize("plant", ["newell-lee", "quadruple-tank"])
+def test_a_reference_plants_project_is_ready(run, plant):
+    run(f"trial {plant} --out ready")
+    fitted = run("fit ready/plant.toml --json")
+    assert fitted["parameters"].get("UA2", 6.84) == pytest.approx(6.84, rel=0.01)
+    assert fitted["scaled_mse"]["model"] < 0.05
+    assert run("loop ready/plant.toml --json")["runs"][plant]["steps not converged"] == 0
 
 
 def test_init_writes_a_project_that_fits_and_loops_with_hostile_tags_as_text(run, nonlinear_log):

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from calandria.mpc.dynamics import dynamics
-from calandria.mpc.lowering import lower
+from calandria.mpc.lowered.dynamics import dynamics
+from calandria.mpc.lowered.lowering import lower
 from calandria.plants import Plant
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace, StructureError
 from calandria.subnets.arrays import float64

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from calandria.mpc import CV, MV, Controller, closed_loop
-from calandria.mpc.solvers.qp import QuadraticProgramme
+from calandria.mpc.planning.qp import QuadraticProgramme
 from calandria.plants import Plant
 from calandria.subnets import ARX, Physics
 from hypothesis import given
@@ -36,7 +36,7 @@ def test_the_sqp_matches_ipopt_on_the_evaporator_with_every_kind_of_limit_active
         closed_loop(Controller(water_nets, mv=mv, cv=cv, horizon=12, moves=moves, solver=solver), water, steps=30)
         for solver in ("sqp", "ipopt")
     )
-    assert set(ours.steps["status"]) == set(theirs.steps["status"]) == {"ok"}
+    assert set(ours.steps["status"]) == set(theirs.steps["status"]) == {"ok", "outside training data"}
     np.testing.assert_allclose(ours.signals[list(mv)], theirs.signals[list(mv)], atol=1e-3)
     assert ours.signals["v"].max() == pytest.approx(52)
     assert ours.moves["v"].max() == pytest.approx(0.4)
@@ -79,7 +79,8 @@ def test_the_qp_meets_the_optimality_conditions(seed):
     n, m = rng.integers(1, 8), rng.integers(1, 20)
     root, gradient, rows = rng.normal(size=(n + 2, n)), 5 * rng.normal(size=n), rng.normal(size=(m, n))
     hessian, give, limits = root.T @ root, rng.choice([0, 0.1], m), rng.random((2, m)) * [[-1], [1]]
-    qp = QuadraticProgramme(give)
+    qp = QuadraticProgramme()
+    qp.reset(give)
     qp.prepare(hessian, rows)
     step = qp.solve(gradient, limits, afresh=True)
     reached = rows @ step

@@ -4,8 +4,8 @@ import functools
 
 import casadi
 
-from ..subnets.arrays import Array, float64
-from ..subnets.graph.system import System
+from ...subnets.arrays import Array, float64
+from ...subnets.graph.system import System
 from .lowering import lower
 
 

@@ -9,25 +9,25 @@ import casadi
 import numpy as np
 
 from ...subnets.arrays import Floats
-from ..buffered import Buffered, lapack
-from ..dynamics import Dynamics, over
-from ..problem import Problem, Situation
+from ..lowered.buffered import Buffered, lapack
+from ..lowered.dynamics import Dynamics, over
+from .problem import Problem, Situation
 
 
 class Condenser:
     def __init__(self, dynamics: Dynamics, problem: Problem) -> None:
         graph, rows, moved = dynamics.graph, problem.rows, len(problem.mv)
         # Signals on which no controlled output depends are left out.
-        needed = {source for i in problem.cv for source in graph.delays(graph.row[i])}
+        needed = {source for i in problem.outputs for source in graph.delays(graph.row[i])}
         chosen = [i for i, name in enumerate(graph.row) if name in needed]
-        self._cv, kept = np.searchsorted(chosen, problem.cv), len(chosen)
+        self._cv, kept = np.searchsorted(chosen, problem.outputs), len(chosen)
         signals = [*(graph.inputs[i] for i in problem.mv), *(graph.row[i] for i in chosen)]
         taps = [*graph.line, *graph.exogenous]
         live = [i for i, (name, lag) in enumerate(taps) if name in signals and lag < rows]
         symbols = casadi.vertcat(dynamics.symbols["line"], dynamics.symbols["exogenous"])
         jacobian = casadi.jacobian(dynamics.row[chosen, 0], symbols[live])
         following = dynamics.next * casadi.DM([float(tap.signal in needed) for tap in graph.line])
-        step = dynamics.function(next=following, row=dynamics.row[problem.cv.tolist(), 0], jacobian=jacobian)
+        step = dynamics.function(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=jacobian)
         self._rollout = Buffered(over(step, rows))
         self._problem = problem
 

@@ -6,7 +6,7 @@ import casadi
 import numpy as np
 
 from ...subnets.arrays import Flags, Floats, bucket
-from ..buffered import Buffered, lapack
+from ..lowered.buffered import Buffered, lapack
 
 _TOLERANCE = 1e-9
 
@@ -19,9 +19,12 @@ class QuadraticProgramme:
     have been broken, in the space that those rows span.
     """
 
-    def __init__(self, give: Floats) -> None:
-        self._give = give
+    def __init__(self) -> None:
         self._daqp = functools.cache(self._solver)
+        self.reset(np.zeros(0))
+
+    def reset(self, give: Floats) -> None:
+        self._give = give
         self.working: Flags = np.zeros(len(give), bool)
         """The rows that DAQP is given."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .controller import Controller
+from ..controller import Controller
 from .loop import Loop, closed_loop
 
 

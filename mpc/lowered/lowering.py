@@ -13,8 +13,8 @@ import casadi
 import jax
 import numpy as np
 
-from ..subnets import StructureError
-from ..subnets.arrays import Array, float64
+from ...subnets import StructureError
+from ...subnets.arrays import Array, float64
 
 
 def _select(which: Any, *cases: Any) -> Any:

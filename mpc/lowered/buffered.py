@@ -6,7 +6,7 @@ import casadi
 import numpy as np
 import scipy.linalg
 
-from ..subnets.arrays import Floats
+from ...subnets.arrays import Floats
 
 lapack: Any = scipy.linalg.lapack
 

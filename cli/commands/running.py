@@ -1,0 +1,76 @@
+"""The command that runs a controller: live, or as advice along a log."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .common import (
+    DEFAULT_PROJECT,
+    Force,
+    ProjectFile,
+    Reading,
+    cache_compiled_code,
+    reading_options,
+    refuse,
+    require_ending,
+    require_free,
+    say,
+)
+
+
+def run(
+    project_file: ProjectFile = DEFAULT_PROJECT,
+    log: Annotated[
+        Path | None, typer.Argument(help="A log to advise on. Without one, rows come on standard input.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A CSV file for the advice. By default, standard output.")] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(help="When live: a file that is written after each row, and resumed from if it exists."),
+    ] = None,
+    read: Reading = None,
+    force: Force = False,
+    as_json: Annotated[bool, typer.Option("--json", help="A JSON object on each line, in place of CSV.")] = False,
+) -> None:
+    """Answer each row of readings with the inputs to apply, the estimates and a status."""
+    from ...mpc import Controller, advise
+    from ...plants import files, read_log
+    from ..live import serve
+    from ..project.data import prepared_for
+    from ..project.file import read_project
+
+    if (state and log) or (out and not log):
+        raise refuse("--state is for a live run, and --out for advice on a log. Leave one out.")
+    require_ending(out, "--out", ".csv")
+    require_free([out] if out else [], force)
+    cache_compiled_code()
+    project = read_project(project_file)
+    project.require_variables()
+    controller = Controller(project.model(), **project.controller)
+    if not log:
+        names = ", ".join([*controller.inputs, *controller.outputs])
+        if state and state.exists():
+            controller.restore(state)
+        say([f"Ready for a row every {controller.seconds:g} s, with {names}."])
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
+        for line in serve(controller, sys.stdin, as_json):
+            typer.echo(line)
+            if state:
+                controller.save(state)
+        return
+
+    model, frame = controller.model, read_log(log, **project.reading | reading_options(read))
+    options = {key: value for key, value in project.preparing.items() if key != "exclude"} | {"dt": model.plant.dt}
+    records = prepared_for([model.plant], [frame], {}, strict=False, **options)
+    advice = advise(controller, records)
+    advice.attrs["units"] = {name: model.units.get(name.removeprefix("estimate of "), "") for name in advice}
+    counts = "; ".join(f"{count} {status}" for status, count in advice["status"].value_counts().items())
+    say([*records.notes, f"Advice on {len(advice)} rows: {counts}."])
+    if out:
+        say([f"Wrote {files.write(out, files.as_csv(advice))}"])
+    elif as_json:
+        typer.echo(advice.reset_index().to_json(orient="records", lines=True, date_format="iso"), nl=False)
+    else:
+        typer.echo(files.as_csv(advice), nl=False)

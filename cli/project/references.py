@@ -1,0 +1,39 @@
+"""The ready projects of the reference plants."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ...plants.reference import Reference
+from ...plants.reference.subnets import READS
+from .starter import block_tables, control_tables, project_text
+
+# Physics projects start from these wrong values, and fit them. The other parameters are known.
+_GUESSES = {"newell-lee": {"UA1": 0.15, "UA2": 7.5}, "van-de-vusse": {"beta": 0.8, "kw": 3000}}
+
+
+def _physics(reference: Reference, guesses: Mapping[str, float]) -> dict[str, Any]:
+    tables = block_tables(reference.model.plant)
+    for table in tables.values():
+        if params := table.get("params"):
+            table["params"] = {name: guesses.get(name, value) for name, value in params.items()}
+            table |= {"fixed": fixed} if (fixed := [name for name in params if name not in guesses]) else {}
+    return tables
+
+
+def reference_project(name: str, reference: Reference, logs: Mapping[str, pd.DataFrame]) -> str:
+    """`logs` are by their use, and lie beside the project under that name."""
+    inputs, plant = list(reference.excitation), reference.model.plant
+    tables: dict[str, Any] = {"control": f"{name}.toml"}
+    if name in _GUESSES:
+        tables |= {"blocks": _physics(reference, _GUESSES[name]), "time_unit": plant.time_unit}
+    elif name == "quadruple-tank":
+        tables["blocks"] = {"levels": {"outputs": ["h1", "h2"], "kind": "StateSpace", "reads": inputs, "states": 4}}
+    elif name == "wide-milk":
+        block = {"kind": "StateSpace", "reads": inputs, "states": 6, "hidden": 4, "members": 3}
+        tables["blocks"] = {"product": {"outputs": ["x3", "Q3", "T2"], **block}}
+    else:
+        tables = control_tables(logs["train"], inputs, ["T2", "L2", "Q0", "L1", "L3"], 20)
+        tables["blocks"] = {signal: {"kind": "Local", "reads": reads, "lags": 3} for signal, reads in READS.items()}
+    return project_text(plant=name, runs=[{"files": [f"{use}.csv"], "use": use} for use in logs], dt=plant.dt, **tables)

@@ -1,0 +1,1 @@
+"""The control problem, its solvers, and the steady-state target."""

@@ -1,0 +1,149 @@
+"""The best steady state, and the horizon that ends at it.
+
+The steady state keeps the limits first, then the setpoints, and spends what freedom is left on the cost, the prices and
+the resting values. Its multipliers become prices along the horizon and at its end. With them, staying at the target
+is the best plan however short the horizon, and economics leaves no offset in a setpoint.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import casadi
+import numpy as np
+
+from ...plants import Model
+from ...plants.plant import outputs_of
+from ...subnets import Physics
+from ...subnets.arrays import Floats, float64
+from ...subnets.errors import CalandriaError, require_known
+from ...subnets.expression import Expression
+from ...subnets.graph.system import Scale, System
+from ...subnets.graph.wiring import Graph
+from ..lowered.dynamics import Dynamics
+from ..settings import Settings
+from ..tuning import Tuning
+from .ipopt import Ipopt
+from .problem import Aims, Plan, Problem, Situation
+from .ranks import by_rank, widened
+
+COST = "economic cost"
+_FIRST = 100  # at steady state, the gain of setpoints and limits over that of economics
+_TIE = 1e-3  # and that of staying where it is
+_ALONG, _AT_END = 0.05, 100  # weights in the horizon: of economics and the pull on the inputs, and of ending there
+_MISSED = 0.01  # of a scale
+
+
+def with_cost(model: Model, cost: str | None) -> System:
+    """The model's system, with the cost as one more signal."""
+    if cost is None:
+        return model.system
+    if not isinstance(cost, str):
+        raise CalandriaError(f'Give the cost as text, such as "30 * steam + 0.6 * water", not {cost!r}.')
+    require_known(Expression(cost).names, [*model.inputs, *model.outputs, *model.parameters], "a signal, in the cost")
+    blocks = {outputs_of(key): block for key, block in model.plant.blocks.items()}
+    graph = Graph(blocks | {(COST,): Physics(cost, algebraic=True)}, model.inputs)
+    return replace(model.system, graph=graph, scales={**model.system.scales, COST: Scale()})
+
+
+@float64
+def cost_changes(cost: str | None, tuning: Tuning, parameters: Mapping[str, float]) -> list[float]:
+    """What one spread of each signal is worth."""
+    expression, point = Expression(cost or "0"), {**parameters, **tuning.point}
+
+    def change(name: str) -> float:
+        sides = point[name] + np.array([0, -1, 1]) * tuning.spreads([name])
+        values = np.asarray(expression(point | {name: sides}))
+        return float(np.nan_to_num(np.abs(values - values[0]), posinf=0).max())
+
+    return [change(name) for name in expression.names if name in tuning.point]
+
+
+class Target:
+    def __init__(self, dynamics: Dynamics, tuning: Tuning, ahead: Problem, changes: list[float], budget: float) -> None:
+        graph, self._ahead, self._changes, self._graph = dynamics.graph, ahead, changes, dynamics.graph
+        self._names = [graph.row[i] for i in ahead.outputs]
+        self._problem = Problem(graph, tuning, self._names, 0, [1])
+        self._solver = Ipopt(dynamics, self._problem, budget)
+        self._is_cost = np.array([name == COST for name in self._names])
+        self._ends = np.isin(self._names, [name for name in (*tuning.cv, *tuning.measured) if name not in graph.static])
+        symbols, weights = dynamics.symbols, casadi.SX.sym("weights", len(graph.row))
+        taps = casadi.vertcat(symbols["line"], symbols["exogenous"])
+        self._slopes = casadi.Function(
+            "slopes", [*symbols.values(), weights], [casadi.gradient(casadi.dot(weights, dynamics.row), taps)]
+        )
+
+    def aims(
+        self, aims: Aims, settings: Settings, situation: Situation, row: Floats, ranks: Floats, deadline: float
+    ) -> tuple[Aims, Plan, dict[str, float]]:
+        """The horizon's `aims` with the economics, the steady plan, and its signals. `row` is the present estimate."""
+        problem, ahead = self._problem, self._ahead
+        held = Situation(situation.line, situation.offsets[-1:], np.tile(situation.inputs[-1], (problem.memory + 1, 1)))
+        steady = self._steady_aims(aims, settings, held, row)
+        solve = partial(self._solver.solve, held, deadline)
+        plan = by_rank(solve, steady, problem.feasible(steady, np.zeros(problem.size)), ranks)
+        is_tracked = aims.gains[-len(ranks) :] > 0
+        missed = np.maximum(np.abs(plan.outputs - steady.targets) * is_tracked, np.abs(steady.excess(plan.outputs)))
+        if not plan.failure and (missed > _MISSED * problem.scale).any():
+            # What cannot be met has huge multipliers. Ask for what can.
+            steady = widened(steady, plan.outputs)._replace(targets=plan.outputs)
+            plan = solve(steady, plan.x)
+        if plan.failure:
+            return aims, plan, {}
+
+        inputs, lengths = problem.inputs(held, plan.x), np.bincount(ahead.block)[:, None]
+        prices = np.tile(steady.prices + 2 * steady.gains**2 * (plan.outputs - steady.targets), (ahead.rows, 1))
+        input_prices = np.tile(
+            steady.input_prices + 2 * steady.rest_gains**2 * (plan.x - steady.rests), (ahead.rows, 1)
+        )
+        self._add_what_follows(prices, input_prices, plan, held._replace(inputs=inputs))
+        gains = aims.gains.reshape(ahead.rows, -1).copy()
+        targets = np.where(gains > 0, aims.targets.reshape(gains.shape), plan.outputs)
+        gains[-1], targets[-1] = np.hypot(gains[-1], self._ends * np.sqrt(_AT_END) / ahead.scale), plan.outputs
+        pulls = _ALONG * lengths * np.ones(len(ahead.mv))
+        pulls[-1] += _AT_END * (len(pulls) > 1)
+        economic = aims._replace(
+            targets=targets.ravel(),
+            gains=gains.ravel(),
+            prices=_ALONG * prices.ravel(),
+            rests=ahead.by_decision(plan.x),
+            rest_gains=np.sqrt(pulls).ravel(),
+            input_prices=_ALONG * np.add.reduceat(input_prices, ahead.starts).ravel(),
+        )
+        signals = dict(
+            zip([*self._graph.inputs, *self._names], [*inputs[0].tolist(), *plan.outputs.tolist()], strict=True)
+        )
+        return economic, plan, signals
+
+    def _steady_aims(self, aims: Aims, settings: Settings, held: Situation, row: Floats) -> Aims:
+        problem, mv = self._problem, settings.mv.values()
+        steady = problem.bounded(problem.aims(settings.mv, settings.cv, settings.setpoints), settings.mv, held)
+        prices = np.array([v.price or 0 for v in mv]) * problem.mv_scale
+        worth = float(np.linalg.norm([*self._changes, *prices])) or 1
+        rests = np.array([np.nan if v.rest is None else v.rest for v in mv]) - held.inputs[0, problem.mv]
+        is_tracked = steady.gains > 0
+        return steady._replace(
+            targets=np.where(is_tracked, aims.targets[-len(is_tracked) :], row[problem.outputs]),
+            gains=np.where(is_tracked, _FIRST * steady.gains, _TIE * self._ends / problem.scale),
+            prices=self._is_cost / worth,
+            excess_gains=_FIRST * steady.excess_gains,
+            rests=np.nan_to_num(rests) / problem.mv_scale,
+            rest_gains=np.where(np.isnan(rests), _TIE, 1),
+            input_prices=prices / worth,
+            move_gains=np.zeros(problem.size),
+        )
+
+    def _add_what_follows(self, prices: Floats, input_prices: Floats, plan: Plan, steady: Situation) -> None:
+        """The last rows act on rows past the horizon. That is worth what the steady state's multipliers say."""
+        graph, problem = self._graph, self._problem
+        assert plan.multipliers is not None
+        line = plan.outputs[[self._names.index(tap.signal) for tap in graph.line]]
+        slopes = self._slopes(line, steady.inputs.take(problem.exogenous[0]), steady.offsets[0], plan.multipliers)
+        moved = [graph.inputs[i] for i in problem.mv]
+        for (name, lag), slope in zip(
+            [*graph.line, *graph.exogenous], np.nan_to_num(slopes.full().ravel()), strict=True
+        ):
+            if lag and name in moved:
+                input_prices[-lag:, moved.index(name)] += slope * problem.mv_scale[moved.index(name)]
+            elif lag and name in self._names:
+                prices[-lag:, self._names.index(name)] += slope

@@ -1,0 +1,1 @@
+"""Controllers run against simulated plants."""

@@ -1,0 +1,175 @@
+"""A controller run against a simulated plant."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...plants import Model
+from ...plants.reference import Reference
+from ...subnets.arrays import Floats, float64
+from ...subnets.errors import CalandriaError, finite, require_known, whole
+from ...subnets.progress import track
+from ..planning.problem import MAX_HORIZON
+from ..regulator import Regulator
+from ..variables import MV
+from .result import Loop
+from .scenario import Faults, Instruments, Schedule, by_step, ramp, series
+from .simulators import PlantFunction, Values, simulator
+
+MAX_STEPS = 10_000_000
+
+
+@float64
+def closed_loop(
+    controller: Regulator,
+    plant: Model | Reference | PlantFunction,
+    *,
+    steps: int = 200,
+    setpoints: Mapping[str, Schedule] | None = None,
+    disturbances: Mapping[str, Schedule] | None = None,
+    ramps: Mapping[str, Mapping[int, float]] | None = None,
+    changes: Mapping[str, Mapping[str, Mapping[int, Any]]] | None = None,
+    faults: Faults | None = None,
+    lab: Mapping[str, tuple[int, int]] | None = None,
+    preview: bool = False,
+    start: Mapping[str, float] | None = None,
+    noise: Mapping[str, float] | None = None,
+    seed: int = 0,
+    gain: float = 1.0,
+    dead_time: int = 0,
+) -> Loop:
+    """Reset `controller`, and run it against `plant` for `steps` samples.
+
+    `disturbances` may name the plant's other inputs and its physics parameters; `ramps` moves them along straight
+    lines. `changes` has the operator's, as in ``{"steam": {"manual": {50: True, 80: False}}}``. `lab` gives an output
+    a result every so many samples, so many late. With `preview`, the controller is told the coming setpoints and
+    measured disturbances. The plant begins at rest under its nominal or mean inputs, except as `start` says. `noise`
+    gives sensors' standard deviations; by default a reference plant has its own, and others have none. `gain` and
+    `dead_time` (in samples) make the plant feel the manipulated inputs' changes more strongly, or later.
+    """
+    steps, setpoints, disturbances, ramps = (
+        whole(steps, "steps", 1, MAX_STEPS),
+        setpoints or {},
+        disturbances or {},
+        ramps or {},
+    )
+    start = {
+        name: finite(value, f"The start of {name!r}") for name, value in dict({} if start is None else start).items()
+    }
+    controller.reset()
+    process = simulator(plant, controller, start, [*disturbances, *ramps])
+    free = {name: value for name, value in process.inputs.items() if name not in controller.mv} | dict(
+        process.parameters
+    )
+    require_known([*disturbances, *ramps], free, "a disturbance input or a physics parameter of the plant")
+    require_known(ramps, free.keys() - disturbances.keys(), "free for a ramp, since it is among the disturbances")
+    require_known(setpoints, controller.cv, "a controlled variable")
+    require_known(noise or (), process.noise, "a measured output of the plant")
+    require_known(faults or (), [*process.inputs, *process.noise], "a signal that the plant measures")
+    sensors = (
+        process.noise if noise is None else {n: finite(noise.get(n, 0), f"The noise of {n!r}") for n in process.noise}
+    )
+    instruments = Instruments(sensors, faults or {}, lab or {}, steps, seed)
+    targets = {n: series(setpoints.get(n, {}), controller.setpoints.get(n, np.nan), steps, n) for n in controller.cv}
+    loads = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}
+    loads |= {name: ramp(schedule, free[name], steps, name) for name, schedule in ramps.items()}
+    orders, gain, dead_time = (
+        _orders(changes or {}, controller, steps),
+        finite(gain, "gain"),
+        whole(dead_time, "dead_time", 0),
+    )
+
+    index = pd.to_timedelta(np.arange(steps) * controller.seconds, unit="s").rename("time")
+    variables, first, log = [*controller.cv, *controller.mv], (controller.mv, controller.cv), []
+    true, read = [*process.inputs, *process.outputs], [*process.inputs, *sensors]
+    signals, readings, limits = (np.empty((steps, *shape)) for shape in ([len(true)], [len(read)], [len(variables), 2]))
+    commands, ahead = dict(process.inputs), MAX_HORIZON + 1 if preview else 1
+
+    def felt(step: int, inputs: Values) -> Values:
+        result = dict(inputs)
+        for name in controller.mv if dead_time or gain != 1 else ():
+            origin = process.inputs[name]
+            asked = (
+                origin
+                if step < dead_time
+                else signals[step - dead_time, true.index(name)]
+                if dead_time
+                else inputs[name]
+            )
+            result[name] = origin + gain * (asked - origin)
+        return result
+
+    for step in track(range(steps), "Closed loop", steps):
+        now = {name: float(values[step]) for name, values in loads.items()}
+        commands |= {name: now[name] for name in now.keys() & commands.keys()}
+        outputs = process.measure(felt(step, commands))
+        if not math.isfinite(sum(outputs.values())):
+            raise CalandriaError(f"The simulated plant stopped being finite at step {step}. Check the input bounds.")
+        seen, late = instruments.read(step, commands, outputs)
+        given = {
+            "setpoints": {
+                name: values[step : step + ahead] for name, values in targets.items() if np.isfinite(values[step])
+            },
+            "forecasts": {
+                n: values[step : step + ahead] for n, values in loads.items() if preview and n in controller.inputs
+            },
+            "late": {
+                n: (value, age * controller.seconds) for n, (value, age) in late.items() if n in controller.outputs
+            },
+            "changes": orders.get(step),
+        }
+        began = time.perf_counter()
+        move = controller.step(seen, **given)
+        log.append((move.status, move.iterations, time.perf_counter() - began, "; ".join(move.notes)))
+        commands |= move.inputs
+        row = commands | process.advance(now | felt(step, commands))
+        signals[step] = [row[name] for name in true]
+        readings[step] = [late[name][0] if name in late else seen.get(name, np.nan) for name in read]
+        limits[step] = _limits(controller) if not step or step in orders else limits[step - 1]
+
+    frame = pd.DataFrame(signals, index, true)
+    moved = frame.loc[:, list(controller.mv)]
+
+    def scaled(group: Mapping[str, Any]) -> dict[str, Any]:
+        """A controller with no model has no defaults of its own."""
+        filled = {name: replace(v, scale=v.scale or process.spreads.get(name, 1)) for name, v in group.items()}
+        return {
+            n: replace(v, move_weight=1) if isinstance(v, MV) and v.move_weight is None else v
+            for n, v in filled.items()
+        }
+
+    return Loop(
+        frame,
+        pd.DataFrame(readings, index, read),
+        pd.DataFrame(targets, index),
+        moved - moved.shift().fillna(process.inputs),
+        pd.DataFrame(limits[..., 0], index, variables),
+        pd.DataFrame(limits[..., 1], index, variables),
+        pd.DataFrame(log, index, ["status", "iterations", "seconds", "notes"]),
+        *map(scaled, first),
+    )
+
+
+def _limits(controller: Regulator) -> Floats:
+    variables = [*controller.cv.values(), *controller.mv.values()]
+    return np.array([(-np.inf, np.inf) if v.manual else v.limits for v in variables])
+
+
+def _orders(changes: Mapping[str, Any], controller: Regulator, steps: int) -> dict[int, dict[str, dict[str, Any]]]:
+    """By step."""
+    require_known(changes, [*controller.mv, *controller.cv], "a manipulated or controlled variable")
+    orders = {}
+    for name, settings in changes.items():
+        if not isinstance(settings, Mapping) or "setpoint" in settings:
+            raise CalandriaError(
+                f'Give the changes to {name!r} as in {{"high": {{50: 80}}}}, and its setpoint in setpoints.'
+            )
+        for key, schedule in settings.items():
+            for step, value in by_step(schedule, steps, name).items():
+                orders.setdefault(step, {}).setdefault(name, {})[key] = value
+    return orders

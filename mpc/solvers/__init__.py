@@ -1,1 +1,0 @@
-"""Two solvers of the one control problem."""

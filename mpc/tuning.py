@@ -1,0 +1,145 @@
+"""Defaults from the model's own gains, settling times and ranges. None depends on the units.
+
+A lag of gain g that settles in S rows, with a move weight of (g S)² / 350, closes about 2.5 times as fast as it
+settles alone. The estimator is made about as fast as that.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import casadi
+import numpy as np
+
+from ..plants import Model
+from ..plants.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
+from ..subnets.arrays import Floats
+from ..subnets.graph.start import line_at
+from .estimation.kalman import PASSING
+from .estimation.sensors import Sensor
+from .lowered.dynamics import Dynamics
+from .variables import CV, MV
+
+_ROWS, _CHECKED = 4096, 128  # the longest step response, and how often to see whether it has ended
+_EARLY = 30  # rows, over which a signal with no range takes one from its response
+_BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
+_PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
+_LEAST_NOISE = 0.01  # of a signal's spread
+_REACH, _BLIND_REACH = 50, 1000  # in spreads, with a training range and without
+_GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
+
+
+def _step_responses(dynamics: Dynamics, line: Floats, measured: Sequence[str]) -> tuple[Floats, float]:
+    """Linearised: ``[rows, graph.row, inputs and then offsets]``. Also the rows in which a mode grows e-fold."""
+    graph, system, symbols = dynamics.graph, dynamics.system, dynamics.symbols
+    slopes = dynamics.function(**{f"by {name}": casadi.jacobian(dynamics.row, s) for name, s in symbols.items()})(
+        line=line, exogenous=system.centres(tap.signal for tap in graph.exogenous), offset=0
+    )
+    by_line, by_taps, by_offset = (np.nan_to_num(slopes[f"by {name}"].full(), posinf=0, neginf=0) for name in symbols)
+    shift, count = system.program.shift, len(graph.inputs)
+    radius = np.abs(np.linalg.eigvals(np.vstack([by_line, np.eye(len(line))])[shift])).max(initial=0)
+    growth = 1 / np.log(radius) if radius > 1 + 1 / _ROWS else np.inf
+    lags = np.array([[lag if name == source else np.inf for source in graph.inputs] for name, lag in graph.exogenous])
+    drive = np.hstack([np.zeros((len(graph.row), count)), by_offset[:, [graph.row.index(name) for name in measured]]])
+    state, curves = np.zeros((len(line), drive.shape[1])), []
+    while len(curves) < min(_ROWS, graph.memory + SHORTEST_HORIZON + 6 * growth):
+        if len(curves) <= graph.memory:
+            drive[:, :count] = by_taps @ (lags <= len(curves))
+        curves.append(by_line @ state + drive)
+        state = np.vstack([curves[-1], state])[shift]
+        if len(curves) > 2 * graph.memory and not len(curves) % _CHECKED:
+            half = curves[len(curves) // 2][:, :count]
+            if np.allclose(half, curves[-1][:, :count], 1e-3, 1e-9 * np.abs(half).max(1, keepdims=True)):
+                break
+    return np.array(curves), growth
+
+
+class Tuning:
+    def __init__(
+        self,
+        model: Model,
+        dynamics: Dynamics,
+        mv: Mapping[str, MV],
+        cv: Mapping[str, CV],
+        horizon: int | None,
+        adaptation: float,
+    ) -> None:
+        system, graph, self.measured = dynamics.system, dynamics.graph, model.measured
+        self._scales = system.scales
+        self.line, row = line_at(system, {name: system.scales[name].centre for name in (*graph.inputs, *self.measured)})
+        self.point = dict(zip([*graph.inputs, *graph.row], [*system.centres(graph.inputs), *row], strict=True))
+        curves, growth = _step_responses(dynamics, self.line, self.measured)
+        steps = curves[:, :, [graph.inputs.index(name) for name in mv]]
+
+        self._spreads = {name: system.scales[name].spread for name in self.point}
+        for name, variable in mv.items():
+            if not self.has_range(name):
+                self._spreads[name] = variable.scale or _quarter(variable) or self._spreads[name]
+        moves = np.array([v.scale or self._spreads[name] for name, v in mv.items()])
+        early = np.linalg.norm(np.abs(steps[: graph.memory + int(min(_EARLY, 2 * growth)) + 1]).max(0) * moves, axis=1)
+        for name, size in zip(graph.row, early, strict=True):
+            if not self.has_range(name) and name not in graph.states:
+                given = cv[name].scale if name in cv else None
+                self._spreads[name] = given or size or self._spreads[name]
+        self.cv = {name: replace(v, scale=v.scale or self._spreads[name]) for name, v in cv.items()}
+
+        sizes = (
+            np.array([(self.cv[n].scale if n in cv else None) or self._spreads[n] for n in graph.row])[:, None] / moves
+        )
+        found, held = Responses(list(mv), graph.row, steps, sizes), np.isin(graph.row, list(cv))[:, None]
+        delays = np.array([[graph.delays(name).get(source, 0) for source in mv] for name in graph.row])
+        least = int((delays * held).max()) + SHORTEST_HORIZON
+        if np.isfinite(growth):
+            usual = int(min(5 * growth, LONGEST_HORIZON)) + least
+        else:
+            usual = found.horizon(held & (found.strengths > 0.05 * found.strengths.max(1, keepdims=True)))
+        self.horizon = horizon or max(usual, least)
+        self.is_unstable = self.horizon > growth * np.log(_GROWTH)
+
+        # Each response is judged over the rows that it takes, or that the controller sees of it.
+        spans = np.minimum(np.minimum(found.spans, delays + np.ceil(2 * growth)), self.horizon)
+        peaks = np.maximum.accumulate(np.abs(steps[: self.horizon + 1]))
+        seen = np.take_along_axis(peaks, np.minimum(spans, len(peaks) - 1).astype(int)[None], 0)[0]
+        # Dead time counts threefold, since an error in it is what makes a quick loop oscillate.
+        times, squares = spans + 2 * np.maximum((peaks > 0.01 * seen).argmax(0) - 1, 0), (seen / sizes) ** 2
+        slowness = np.maximum(times**2 / _BRISKNESS, _LEAST_WEIGHT)
+        weights = np.maximum((held * squares * slowness).sum(0), _LEAST_STRENGTH * _LEAST_WEIGHT)
+        self.mv = {
+            name: replace(v, scale=float(scale), move_weight=float(weight) if v.move_weight is None else v.move_weight)
+            for (name, v), scale, weight in zip(mv.items(), moves, weights, strict=True)
+        }
+
+        rows = [graph.row.index(name) for name in self.measured]
+        self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
+        self._row = graph.row
+        paces = np.minimum(_PACE / np.maximum(self._times[rows], 1), _FASTEST)
+        effects = np.array(
+            [
+                np.abs(curves[: int(1 / pace), row, len(graph.inputs) + i]).max()
+                for i, (row, pace) in enumerate(zip(rows, paces, strict=True))
+            ]
+        )
+        self.noise = np.maximum(
+            [model.noise.get(n, 0) for n in self.measured], _LEAST_NOISE * self.spreads(self.measured)
+        )
+        """The readings' standard deviations."""
+        self.drift = adaptation * paces * self.noise * np.hypot(1 / effects, PASSING)
+        """And those of one row's drift, which then outweighs the other errors below the bandwidth."""
+
+    def has_range(self, name: str) -> bool:
+        """False for a model that was stated at one point, and for a hidden signal."""
+        return bool(0 < self._scales[name].high - self._scales[name].low < np.inf)
+
+    def spreads(self, names: Iterable[str]) -> Floats:
+        return np.array([self._spreads[name] for name in names])
+
+    def sensor(self, name: str) -> Sensor:
+        scale, spread = self._scales[name], float(self._spreads[name])
+        reach = spread * (_REACH if self.has_range(name) else _BLIND_REACH)
+        if name not in self._row:  # nothing predicts an input, and it may step across its whole range
+            return Sensor(scale.centre, spread, reach, max(8 * spread, 2 * (scale.high - scale.low)))
+        return Sensor(scale.centre, spread, reach, spread, max(5, int(self._times[self._row.index(name)] / 6)))
+
+
+def _quarter(variable: MV) -> float:
+    span = variable.limits[1] - variable.limits[0]
+    return span / 4 if np.isfinite(span) else 0
