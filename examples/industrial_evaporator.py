@@ -11,33 +11,21 @@ import sys
 import pandas as pd
 from calandria.mpc import CV, MV, Controller, closed_loop
 from calandria.plants import Plant, compare
-from calandria.subnets import ARX, Local
+from calandria.subnets import ARX, StateSpace
 
 INPUTS = ["feed", "vapour", "cooling_water"]
-OUTPUTS = ["dry_matter", "product_flow", "product_temperature"]
-
-
-def graph(kind: type[Local | ARX], **options: bool) -> Plant:
-    """The flow and the temperature answer to the inputs, and the dry matter to all of them."""
-    inputs = {name: range(7) for name in INPUTS}
-    return Plant(
-        {
-            "product_flow": kind(inputs, feedback=4, **options),
-            "product_temperature": kind(inputs, feedback=4, **options),
-            "dry_matter": kind(inputs | {"product_flow": 4, "product_temperature": 4}, feedback=4, **options),
-        }
-    )
-
+OUTPUTS = ("dry_matter", "product_flow", "product_temperature")
+# `discover` finds a block of this kind and size for this log.
+PLANT = Plant({OUTPUTS: StateSpace(INPUTS, lags=[0, 1], states=8)})
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
-log = pd.read_csv(sys.argv[1], sep=r"\s+", names=INPUTS + OUTPUTS)
+log = pd.read_csv(sys.argv[1], sep=r"\s+", names=[*INPUTS, *OUTPUTS])
 first, second = log.iloc[:3300], log.iloc[3300:]
 
 models = {
-    "nets": graph(Local).fit(first),
-    "least-squares ARX": graph(ARX).fit(first),
-    "linear, trained jointly": graph(ARX, refine=True).fit(first),
+    "state space": PLANT.fit(first),
+    "least-squares ARX": Plant(dict.fromkeys(OUTPUTS, ARX(INPUTS, lags=range(7), feedback=4))).fit(first),
 }
 print("Fitted on the first experiment, and scored on the second.\n", compare(models, second, warmup=50), sep="\n")
 
@@ -46,9 +34,9 @@ horizons["hold last value"] = [second["dry_matter"].diff(n).pow(2).mean() ** 0.5
 print("\nRMSE of dry matter against horizon", horizons.loc[[1, 2, 5, 10, 20, 50, 100]].round(3), sep="\n")
 
 # The controller knows only the first experiment. Its plant is a model of the second, with a noisy sensor.
-plant = graph(Local).fit(second)
+plant = PLANT.fit(second)
 controller = Controller(
-    models["nets"],
+    models["state space"],
     mv={"vapour": MV(low=-1, high=1, max_move=0.2), "cooling_water": MV(low=-1, high=1, max_move=0.2)},
     cv={"dry_matter": CV(setpoint=0)},
 )

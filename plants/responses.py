@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import jax
 import numpy as np
 
-from ..subnets.arrays import Flags, Floats, float64
+from ..subnets.arrays import Flags, Floats, compiled, float64
 from ..subnets.blocks.block import Outputs
 from ..subnets.graph.kernels import Scaled
 from ..subnets.graph.start import tape_of
@@ -61,8 +61,8 @@ class Responses:
 
     @cached_property
     def spans(self) -> Floats:
-        """As `settling`. A ramp gets the rows in which one standard deviation of its input moves it by four."""
-        past = np.abs(self.curves) > 4 * self.sizes
+        """As `settling`. A ramp gets the rows in which one standard deviation of its input moves it by two."""
+        past = np.abs(self.curves) > 2 * self.sizes
         ramps = np.maximum(np.where(past.any(0), past.argmax(0), len(past)), self.dead_times + 2 * SHORTEST_HORIZON)
         return np.where(self.integrates, ramps, self.settling)
 
@@ -92,7 +92,7 @@ def linearised(system: System, outputs: Outputs) -> tuple[Floats, Floats]:
         system.scaling(outputs),
     )
     means = system.centres(tap.signal for tap in block.taps(outputs))
-    value, slopes = map(np.asarray, jax.jit(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
+    value, slopes = map(np.asarray, compiled(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
     return slopes, value - slopes @ means
 
 

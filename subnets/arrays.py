@@ -32,6 +32,12 @@ def float64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     return scoped
 
 
+# Compiling takes longer than most fits. XLA's older emitters need little more than half as long, and run as fast.
+_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
+compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_COMPILER)
+"""`jax.jit`, for a function that is not called inside another."""
+
+
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     importlib.import_module("scipy.linalg")  # SciPy brings a BLAS of its own

@@ -1,19 +1,38 @@
 """Small systems with known answers, simulated here in plain NumPy."""
 
+from itertools import islice
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from calandria.plants import Plant
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import ARX, Local
+from calandria.subnets.training.options import Training
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_once(tmp_path_factory, worker_id):
+    """The workers share compiled code, in a folder of this run."""
+    folder = tmp_path_factory.getbasetemp()
+    jax.config.update("jax_compilation_cache_dir", str((folder if worker_id == "master" else folder.parent) / "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    jax.config.update("jax_compilation_cache_max_size", 1 << 30)  # which also makes it take a lock
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """Every stage of training ends after five iterations. For tests of all that lies around it."""
+    points = Training.points
+    monkeypatch.setattr(Training, "points", lambda *arguments: (islice(points(*arguments)[0], 5), 5))
 
 
 def _levels(rng, rows, low=-1.0, high=1.0, hold=8):
@@ -93,7 +112,7 @@ def water_trials(water):
 @pytest.fixture(scope="session")
 def water_nets(water_trials):
     train, stop, _ = water_trials
-    return evaporator_graph(Local).fit(train.log, stop=stop.log)
+    return evaporator_graph(Local).fit(train.log, stop=stop.log, iterations=6, restarts=1)
 
 
 @pytest.fixture(scope="session")

@@ -58,7 +58,7 @@ def loop(
     rows = pd.concat(
         [
             run.signals.join(run.setpoints.add_prefix("setpoint of "))
-            .join(run.steps[["status", "notes"]], rsuffix=" of the step")
+            .join(run.steps[["status", "notes"]].add_suffix(" of the step"))
             .assign(**{"run of the loop": name})
             for name, run in loops.items()
         ]

@@ -36,7 +36,7 @@ def wide_range(seed: int) -> Wide:
     train, _, validation = plant.trials(seed=seed)
     signals: dict[str, Any] = {"inputs": list(plant.excitation), "outputs": ["x3", "T2", "Q3"]}
     models = {
-        FOUND: discover(train.log, **signals, seed=seed),
+        FOUND: discover(train.log, **signals, kinds=["ARX", "Dense"], seed=seed),
         BEST_LINEAR: discover(train.log, **signals, nonlinear=False),
     }
     return Wide(validation, models, compare(models, validation.log, warmup=50, truth=validation.truth))

@@ -61,15 +61,16 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
         }
     # More setpoints than inputs could not all be met.
     cv = {name: {"setpoint": _tidy(log.loc[:, name].mean(), spans[name])} for name in outputs[: len(inputs)]}
+    phase = horizon + min(horizon, 60)
     steps = {
-        name: {2 * horizon * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
-        for i, name in enumerate(list(cv)[:3], start=1)
+        name: {10 + phase * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
+        for i, name in enumerate(list(cv)[:3])
     }
     return {
         "horizon": horizon,
         "mv": mv,
         "cv": cv,
-        "steps": 2 * horizon * (len(steps) + 1),
+        "steps": 10 + phase * len(steps),
         "setpoints": steps,
     }
 

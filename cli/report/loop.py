@@ -34,9 +34,9 @@ def performance(loops: Mapping[str, Loop], units: figures.Units) -> pd.DataFrame
         }
         return pd.Series(values, dtype=object).dropna()
 
-    return pd.concat({name: column(loop) for name, loop in loops.items()}, axis=1).map(
-        lambda cell: cell if cell == cell else 0
-    )
+    columns = {name: column(loop) for name, loop in loops.items()}
+    rows = list(dict.fromkeys(row for one in columns.values() for row in one.index))
+    return pd.DataFrame({name: one.reindex(rows, fill_value=0) for name, one in columns.items()})
 
 
 def _events(loop: Loop) -> pd.DataFrame:

@@ -83,6 +83,24 @@ _MOVES: dict[str, int | None] = {
     **dict.fromkeys(["squeeze", "stop_gradient", "tile", "transpose", "unstack"], 1),
     "dynamic_update_slice": 2,
 }
+
+
+def _broadcast(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Array:
+    return np.broadcast_to(np.expand_dims(x, tuple(set(range(len(shape))) - set(broadcast_dimensions))), shape)
+
+
+def _slice(x: Array, *, start_indices: Any, limit_indices: Any, strides: Any) -> Array:
+    return x[(*map(slice, start_indices, limit_indices, strides or [None] * x.ndim), ...)]
+
+
+# The commonest moves, which JAX would compile for every shape.
+_IN_NUMPY: dict[str, Callable[..., Array]] = {
+    "broadcast_in_dim": _broadcast,
+    "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
+    "slice": _slice,
+    "squeeze": lambda x, *, dimensions: x.squeeze(tuple(dimensions)),
+    "transpose": lambda x, *, permutation: x.transpose(permutation),
+}
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
 
 
@@ -121,6 +139,8 @@ def _dot(left: Array, right: Array, dimension_numbers: Any) -> Array:
 
 
 def _bind(equation: Any, operands: Sequence[Array]) -> list[Array]:
+    if equation.primitive.name in _IN_NUMPY:
+        return [_IN_NUMPY[equation.primitive.name](*operands, **equation.params)]
     result = equation.primitive.bind(*operands, **equation.params)
     return [np.asarray(part) for part in (result if equation.primitive.multiple_results else [result])]
 

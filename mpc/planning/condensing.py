@@ -1,9 +1,11 @@
 """The prediction over the horizon, and its derivatives by the decisions.
 
-CasADi rolls the model out with its sparse local Jacobians. Laid out as a table [depth + rows, signals], with
-the manipulated inputs first in each row, every prediction depends only on entries shortly before it. So the
-derivatives follow from a banded triangular system: backwards for a gradient, forwards for all responses.
+CasADi rolls the model out with its sparse local Jacobians. Laid out as a table [depth + rows, signals], every
+prediction depends only on entries shortly before it, and on a few decisions. So the derivatives follow from a banded
+triangular system: backwards for a gradient, forwards for all responses.
 """
+
+from typing import Any
 
 import casadi
 import numpy as np
@@ -21,36 +23,55 @@ class Condenser:
         needed = {source for i in problem.outputs for source in graph.delays(graph.row[i])}
         chosen = [i for i, name in enumerate(graph.row) if name in needed]
         self._cv, kept = np.searchsorted(chosen, problem.outputs), len(chosen)
-        signals = [*(graph.inputs[i] for i in problem.mv), *(graph.row[i] for i in chosen)]
+        signals, inputs = [graph.row[i] for i in chosen], [graph.inputs[i] for i in problem.mv]
         taps = [*graph.line, *graph.exogenous]
-        live = [i for i, (name, lag) in enumerate(taps) if name in signals and lag < rows]
+        live = [i for i, (name, lag) in enumerate(taps) if name in (*signals, *inputs) and lag < rows]
         symbols = casadi.vertcat(dynamics.symbols["line"], dynamics.symbols["exogenous"])
         jacobian = casadi.jacobian(dynamics.row[chosen, 0], symbols[live])
         following = dynamics.next * casadi.DM([float(tap.signal in needed) for tap in graph.line])
-        step = dynamics.function(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=jacobian)
+        # The slopes of linear blocks are constants, and need no evaluating.
+        slopes: list[Any] = jacobian.nonzeros()
+        self._varying = np.flatnonzero([not slope.is_constant() for slope in slopes])
+        self._jacobian = np.tile([float(slope) if slope.is_constant() else 0.0 for slope in slopes], (rows, 1))
+        varying = casadi.vertcat(casadi.SX(0, 1), *(slopes[i] for i in self._varying))
+        step = dynamics.function(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=varying)
         self._rollout = Buffered(over(step, rows))
         self._problem = problem
 
-        depth, width = max(taps[i].lag for i in live), len(signals)
-        span = depth * width + moved  # the entries before a row's predictions on which they can depend
         outputs, entries = (np.array(part, int) for part in jacobian.sparsity().get_triplet())
-        columns = np.array([(depth - taps[i].lag) * width + signals.index(taps[i].signal) for i in live])[entries]
-        time = np.arange(rows)[:, None]
+        sources, lags = np.array([([*signals, *inputs].index(taps[i].signal), taps[i].lag) for i in live])[entries].T
+        time, places = np.arange(rows)[:, None], np.arange(rows * len(entries)).reshape(rows, -1)
 
+        # The entries by the inputs, each with the prediction that it moves and the decision that it follows.
+        acts = (sources >= kept) & (time >= lags)
+        self._by_input, self._moves = places[acts], (time * kept + outputs)[acts]
+        self._decisions = (problem.block[np.maximum(time - lags, 0)] * moved + sources - kept)[acts]
+        self._sizes = problem.mv_scale[self._decisions % moved]
+
+        own = sources < kept
+        depth = lags[own].max(initial=0)
+        span = (depth + 1) * kept  # a row's predictions, and the entries before them on which they can depend
+        columns, outputs = (depth - lags[own]) * kept + sources[own], outputs[own]
         # LAPACK's band storage: each entry of the table with what it depends on, the nearest last.
-        band = span + kept
-        self._band = np.zeros(((depth + rows) * width, band))
-        self._in_band = (((depth + time) * width + moved + outputs + 1) * band - 1 - (span + outputs - columns)).ravel()
-        self._depth, self._seeds = depth, np.zeros((depth + rows, width))
+        self._band = np.zeros((rows * kept, span))
+        self._in_band = ((time * kept + outputs + 1) * span - 1 - (depth * kept + outputs - columns)).ravel()
+        self._seeds = np.zeros((rows, kept))
 
-        # For the responses, one matrix product a row is several times faster than the banded solver.
-        table = np.zeros((depth + rows, width, problem.size))
-        table[depth:, :moved] = np.eye(problem.size).reshape(-1, moved, problem.size)[problem.block]
-        table[depth:, :moved] *= problem.mv_scale[:, None]
-        self._responses, flat = table[depth:, moved:], table.reshape(-1, problem.size)
+        # For the responses, one matrix product a row is several times faster than the banded solver. A row begins as
+        # the direct effect of the decisions, which the identity at the end of its matrix passes on.
+        table = np.zeros((depth + rows, kept, problem.size))
+        self._responses, flat = table[depth:], table.reshape(-1, problem.size)
         self._local = np.zeros((rows, kept, span))
+        self._local[:, :, -kept:] = np.eye(kept)
         self._in_local = ((time * kept + outputs) * span + columns).ravel()
-        self._products = [(self._local[t], flat[t * width :][:span], self._responses[t]) for t in range(rows)]
+        self._by_signal = places[:, own].ravel()
+        self._band.ravel()[self._in_band] = -self._jacobian.ravel()[self._by_signal]
+        self._local.ravel()[self._in_local] = self._jacobian.ravel()[self._by_signal]
+        varies = np.isin(self._by_signal % len(entries), self._varying)
+        self._by_signal, self._in_band, self._in_local = (
+            a[varies] for a in (self._by_signal, self._in_band, self._in_local)
+        )
+        self._products = [(self._local[t], flat[t * kept :][:span], self._responses[t]) for t in range(rows)]
 
     def predict(self, situation: Situation, x: Floats) -> Floats:
         """The controlled outputs under the decisions `x`, flat. The derivatives are then about this prediction."""
@@ -58,19 +79,24 @@ class Condenser:
         result = self._rollout(line=situation.line, exogenous=exogenous, offset=situation.offsets)
         # A square root at zero has no slope that could be used.
         result["jacobian"][~np.isfinite(result["jacobian"])] = 0
+        self._jacobian[:, self._varying] = result["jacobian"].reshape(len(self._jacobian), -1)
         return result["row"].copy()
 
     def gradient(self, by_outputs: Floats) -> Floats:
         """By the decisions, from a gradient by the controlled outputs."""
-        problem, moved = self._problem, len(self._problem.mv)
-        self._band.ravel()[self._in_band] = -self._rollout.outputs["jacobian"]
-        self._seeds[self._depth :, moved + self._cv] = by_outputs.reshape(problem.rows, -1)
-        adjoint = lapack.dtbtrs(self._band.T, self._seeds.reshape(-1, 1), diag="U")[0].reshape(self._seeds.shape)
-        return (np.add.reduceat(adjoint[self._depth :, :moved], problem.starts) * problem.mv_scale).ravel()
+        jacobian = self._jacobian.ravel()
+        self._band.ravel()[self._in_band] = -jacobian[self._by_signal]
+        self._seeds[:, self._cv] = by_outputs.reshape(len(self._seeds), -1)
+        adjoint = lapack.dtbtrs(self._band.T, self._seeds.reshape(-1, 1), diag="U")[0].ravel()
+        effects = adjoint[self._moves] * jacobian[self._by_input] * self._sizes
+        return np.bincount(self._decisions, effects, self._problem.size).astype(float)
 
     def responses(self) -> Floats:
         """Of the controlled outputs: ``[rows * outputs, decisions]``."""
-        self._local.ravel()[self._in_local] = self._rollout.outputs["jacobian"]
+        jacobian, size = self._jacobian.ravel(), self._problem.size
+        self._local.ravel()[self._in_local] = jacobian[self._by_signal]
+        direct = jacobian[self._by_input] * self._sizes
+        self._responses.ravel()[:] = np.bincount(self._moves * size + self._decisions, direct, self._responses.size)
         for local, earlier, response in self._products:
-            np.dot(local, earlier, out=response)
-        return self._responses[:, self._cv].reshape(-1, self._problem.size)
+            response[:] = local.dot(earlier)
+        return self._responses[:, self._cv].reshape(-1, size)

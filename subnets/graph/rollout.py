@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, float64, padded
+from ..arrays import Array, Floats, compiled, float64, padded
 from .program import Program
 
 # Runs go through in pieces of one length, so that a new record needs no new compilation.
@@ -22,7 +22,7 @@ class Run(NamedTuple):
     """``[lanes, slots]``: the delay line after the last row."""
 
 
-@jax.jit
+@compiled
 def rollout(program: Program, theta: Array, line: Array, exogenous: Array, forced: Array) -> Run:
     """Run lanes side by side from ``line[lanes, slots]``. Where `forced` is not NaN, it replaces the prediction."""
     parameters = program.gather(theta)

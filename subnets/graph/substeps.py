@@ -7,7 +7,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from ..arrays import Array, bucket, float64
+from ..arrays import Array, bucket, compiled, float64
 from ..errors import FitError
 from .kernels import Integrator
 from .program import Group, take
@@ -21,7 +21,7 @@ _POINTS = 128
 _CHOSEN_ERROR, _ACCEPTED_ERROR = 2e-6, 2e-4
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled, static_argnums=0)
 def _jacobians(kernel: Integrator, parameters: Array, scalings: Array, taps: Array) -> Array:
     slope = jax.jacfwd(kernel.rates, argnums=2)
     return jax.vmap(lambda at: slope(parameters, scalings, at[: kernel.size], at[kernel.size :]))(taps)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import optax
 
-from ..arrays import Array
+from ..arrays import Array, compiled
 from ..graph.program import Program
 from ..graph.rollout import rollout
 from .objective import Objective, Point
@@ -16,15 +16,15 @@ STEPS_PER_POINT = 20
 _RATE = 3e-3
 
 
-@jax.jit
+@compiled
 @jax.grad
 def _gradient(theta: Array, program: Program, windows: Windows) -> Array:
-    rows = rollout(program, theta, windows.line, windows.exogenous, windows.forced).rows
+    rows = rollout.__wrapped__(program, theta, windows.line, windows.exogenous, windows.forced).rows
     return (windows.weights * windows.errors(rows) ** 2).sum()
 
 
 _DIRECTION = optax.chain(optax.zero_nans(), optax.scale_by_adam())
-_direction = jax.jit(_DIRECTION.update)
+_direction = compiled(_DIRECTION.update)
 
 
 def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Ints, padded
+from ..arrays import Array, Ints, compiled, padded
 from ..graph.program import Group, Program, take
 from ..graph.rollout import PIECE, Run
 from .windows import Windows
@@ -113,7 +113,7 @@ def _forward(shift: Array, sparsity: Sparsity, slope: Array, factors: Array, loc
     return jax.lax.scan(sweep, slope, (factors, local))
 
 
-@jax.jit
+@compiled
 def normal_equations(
     program: Program, sparsity: Sparsity, theta: Array, windows: Windows, run: Run, count: Array
 ) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Flags, Floats, Ints
+from ..arrays import Array, Flags, Floats, Ints, compiled
 from ..graph.program import Program
 from ..graph.rollout import Run
 from .slopes import Rows, columns_of, gains, pull_back
@@ -22,7 +22,7 @@ SUMS = 32
 _SUMS_PER_PARAMETER = 8
 
 
-@jax.jit
+@compiled
 def _sweep(shift: Array, gains: Array, signs: Array, weights: Array, errors: Array) -> Array:
     """``[rows, sums + 1, signals]``: how each sum, and last the cost, depends on each kernel's result."""
     n, slots = gains.shape[1], len(shift)

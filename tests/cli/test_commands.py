@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from calandria.cli import main
-from calandria.cli.commands import control, planning, running, scoring, training
-from calandria.cli.commands import data as data_commands
 from calandria.cli.project.data import gather
 from calandria.cli.project.file import read_project
 from calandria.mpc import Controller
@@ -54,15 +52,6 @@ def run(tmp_path, monkeypatch, capsys, linear_log):
     log.to_csv(tmp_path / "log.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S", encoding="cp1252")
     (tmp_path / "plant.toml").write_text(PROJECT)
     monkeypatch.chdir(tmp_path)
-    for module in (
-        control,
-        data_commands,
-        planning,
-        running,
-        scoring,
-        training,
-    ):  # JAX's settings are shared with the other tests
-        monkeypatch.setattr(module, "cache_compiled_code", lambda: None)
 
     def run(line, code=0):
         monkeypatch.setattr(sys, "argv", shlex.split(f"calandria {line}"))
@@ -183,7 +172,7 @@ def test_run_advises_along_a_log(run):
 
 
 @pytest.mark.parametrize("plant", ["newell-lee", "quadruple-tank"])
-def test_a_reference_plants_project_is_ready(run, plant):
+def test_a_reference_plants_project_is_ready(run, plant, briefly):
     run(f"trial {plant} --out ready")
     fitted = run("fit ready/plant.toml --json")
     assert fitted["parameters"].get("UA2", 6.84) == pytest.approx(6.84, rel=0.01)
@@ -340,7 +329,7 @@ def test_a_model_that_is_out_of_date_is_not_used(run):
     assert "have changed since" in run("loop", code=1)
 
 
-def test_the_tutorial_takes_the_tclab_log_to_a_closed_loop_in_four_commands(run, data):
+def test_the_tutorial_takes_the_tclab_log_to_a_closed_loop_in_four_commands(run, data, briefly):
     Path("plant.toml").unlink()
     shutil.copy(data / "exports" / "tclab.txt", ".")
     tutorial = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text("utf-8")

@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
+from calandria.cli.commands.control import demo
 from calandria.cli.report.page import Table, render
 
 
@@ -16,9 +17,9 @@ def calandria(*arguments, folder, python=()):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
-def test_the_demo_writes_a_whole_report(tmp_path):
-    run = calandria("demo", "--out", "study", folder=tmp_path, python=["-W", "error"])
-    assert run.returncode == 0, run.stderr
+def test_the_demo_writes_a_whole_report(tmp_path, monkeypatch, briefly):
+    monkeypatch.setenv("PATH", "")
+    demo(tmp_path / "study")
     assert sorted(path.name for path in (tmp_path / "study").iterdir()) == ["report.html", "results.json"]
     page = (tmp_path / "study" / "report.html").read_text("utf-8")
     assert page.count('<img src="data:image/svg+xml') == 9

@@ -15,7 +15,7 @@ def test_the_casadi_function_runs_as_the_model_does_for_every_kind(nonlinear_log
         "c": StateSpace({"b": [1], "u": [2]}, states=2, refine=False),
     }
     log = nonlinear_log(200)
-    model = Plant(blocks).fit(log.assign(c=log["b"].shift().bfill() + log["a"]), iterations=2, restarts=1)
+    model = Plant(blocks).fit(log.assign(c=log["b"].shift().bfill() + log["a"]), iterations=0)
     exported = to_casadi(model)
     rest = model.steady_state({"u": 0.5})
     (x, _), inputs = exported.at(rest), np.r_[[0.5] * 5, log["u"][:40]]

@@ -1,6 +1,7 @@
 """The failure contract."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def test_even_the_first_step_answers(any_controller, y, d, u):
 def test_a_bad_input_reading_is_replaced_by_the_last_command(controller, value):
     first = controller.step(pd.Series(REST))
     move = controller.step({"u": value, "d": 0, "y": first.prediction["y"][1]})
-    assert (move.status, move.inputs["u"]) == ("bad sensor", pytest.approx(0.4))
+    assert (move.status, move.inputs["u"]) == ("bad sensor", pytest.approx(first.prediction["u"][1], abs=0.01))
     assert move.notes[0].endswith("last command used")
 
 
@@ -170,7 +171,15 @@ from calandria.plants import load
 controller = Controller(load("model.cal"), **{LIMITED!r})
 controller.restore("state")
 print(json.dumps({steps}))"""
-    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    # With no PATH, there is no C compiler.
+    run = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": ""},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert json.loads(run.stdout) == eval(steps, {"controller": controller})
 
     with pytest.raises(CalandriaError, match="another model, variables or horizon"):

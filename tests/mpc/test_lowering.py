@@ -7,8 +7,9 @@ import pytest
 from calandria.mpc.lowered.dynamics import dynamics
 from calandria.mpc.lowered.lowering import lower
 from calandria.plants import Plant
+from calandria.plants.reference import evaporator
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace, StructureError
-from calandria.subnets.arrays import float64
+from calandria.subnets.arrays import compiled, float64
 from calandria.subnets.graph.start import line_at
 
 GRAPHS = {
@@ -33,15 +34,19 @@ GRAPHS = {
 def assert_steps_agree(system, line, exogenous):
     """Values and derivatives, from the model's own JAX step and from CasADi."""
 
+    direction = np.random.default_rng(0).normal(size=len(line)) * np.abs(line)
+
     @float64
     def reference(line):
         def step(line):
             return system.program.step(system.program.gather(system.theta), line, exogenous, lambda part, _: part)
 
-        return jax.tree.map(np.asarray, jax.jit(lambda line: (*step(line), jax.jacfwd(step)(line)[0]))(line))
+        return jax.tree.map(
+            np.asarray, compiled(lambda line: (*step(line), jax.jvp(step, [line], [direction])[1][0]))(line)
+        )
 
     lowered = dynamics(system)
-    function = lowered.function(slope=casadi.jacobian(lowered.row, lowered.symbols["line"]))
+    function = lowered.function(slope=casadi.jacobian(lowered.row, lowered.symbols["line"]) @ direction)
     result = function(line=line, exogenous=exogenous, offset=0)
     for name, expected in zip(("row", "next", "slope"), reference(line), strict=True):
         np.testing.assert_allclose(result[name].full().reshape(expected.shape), expected, rtol=0, atol=1e-10)
@@ -55,7 +60,8 @@ def test_casadi_matches_jax_for_every_block_kind(name):
     assert_steps_agree(system, rng.normal(size=len(system.graph.line)), rng.normal(size=len(system.graph.exogenous)))
 
 
-def test_casadi_matches_jax_on_the_simulator(water):
+def test_casadi_matches_jax_on_the_simulator():
+    water = evaporator(dt=1)
     system = water.model.system
     inputs = np.array([water.nominal[name] + 0.5 for name, _ in system.graph.exogenous])
     assert_steps_agree(system, line_at(system, water.nominal)[0], inputs)
@@ -80,7 +86,7 @@ def test_operations(name):
     symbol = casadi.SX.sym("x", 6)
     function = casadi.Function("f", [symbol], lower(FUNCTIONS[name], symbol))
     for x in np.random.default_rng(0).normal(size=(3, 6)):
-        expected = float64(lambda x: np.ravel(jax.jit(FUNCTIONS[name])(x)))(x)
+        expected = float64(lambda x: np.ravel(compiled(FUNCTIONS[name])(x)))(x)
         np.testing.assert_allclose(function(x).full().ravel(), expected, rtol=1e-12, atol=1e-12)
 
 
