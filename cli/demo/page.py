@@ -158,8 +158,8 @@ def _wide_range(study: Study) -> list[Part]:
     return [
         "Within its safe ranges the evaporator is almost linear. Here it runs on milk with its levels under PI "
         "control, while the steam valve moves over 28 to 47 % and the feed pump over 62 to 76 %. From a trial of 3.5 "
-        "hours and the names of the inputs and outputs, discover, kept to ARX and Dense blocks, models the product's solids x3, its flow Q3, and "
-        f"T2. It chose {found}. Held to linear blocks, it chose {linear}.",
+        "hours and the names of the inputs and outputs, discover models the product's solids x3, its flow Q3, and "
+        f"T2. Among ARX and Dense blocks it chose {found}. Among all linear blocks, it chose {linear}.",
         Plot(
             figures.predictions([validation.log], accuracy.predictions, list(accuracy.rmse.index), units),
             "Another trial, running free after 50 rows.",

@@ -100,12 +100,12 @@ class Planner:
                 notes.append((steady.failure, "no steady-state target was found: economics is left out"))
         left = self.planned.take(problem.starts + min(elapsed, problem.rows), axis=0, mode="clip")
         guess = (left - situation.inputs[problem.memory, problem.mv]) / problem.mv_scale
+        firm, aims = aims.excess_gains, problem.eased(aims, row)
         solve, still = partial(self.solver.solve, situation, deadline), np.zeros(problem.size)
-        plan = by_rank(
-            solve, aims, problem.feasible(aims, guess.ravel() if np.isfinite(guess).all() else still), self._ranks
-        )
-        if plan.failure == Event.NOT_FINITE:  # the last plan may lead where the model is not defined
-            plan = by_rank(solve, aims, problem.feasible(aims, still), self._ranks)
+        for start in (guess.ravel() if np.isfinite(guess).all() else still, still):
+            plan = by_rank(solve, aims, problem.feasible(aims, start), self._ranks, firm)
+            if plan.failure != Event.NOT_FINITE:  # the last plan may lead where the model is not defined
+                break
         if plan.failure:
             notes.append((plan.failure, ""))
         table = problem.inputs(situation, plan.x)

@@ -16,13 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...subnets.arrays import Array, Floats, Ints
-from ...subnets.errors import CalandriaError, whole
+from ...subnets.errors import CalandriaError, listed, whole
 from ...subnets.graph.tape import exogenous_index
 from ...subnets.graph.wiring import Graph
 from ..move import Event
 from ..tuning import Tuning
 from ..variables import CV, MV
 
+_NEAR = 0.03  # of a scale
 MAX_HORIZON = 2000
 MAX_DECISIONS = 3000
 LIMIT_WEIGHT = 1e5
@@ -106,11 +107,15 @@ class Problem:
         self.outputs = np.array([graph.row.index(name) for name in outputs])
         self.scale = np.r_[[v.scale for v in tuning.cv.values()], self.spreads[self.outputs[self.controlled :]]]
         # Rows that no move can reach are left out: nothing can be done about them.
-        delays = [self._dead_time(graph, name, tuning.mv) for name in tuning.cv]
+        delays = [self._dead_time(graph, name, v, tuning.mv) for name, v in tuning.cv.items()]
+        if min(delays) == self.rows:
+            raise CalandriaError(f"No manipulated input affects {listed(tuning.cv)} in this model. Add one that does.")
         self.reach = np.arange(self.rows)[:, None] >= self.by_output(delays, self.rows)
 
-    def _dead_time(self, graph: Graph, output: str, mv: Collection[str]) -> int:
+    def _dead_time(self, graph: Graph, output: str, variable: CV, mv: Collection[str]) -> int:
         delays = [delay for name, delay in graph.delays(output).items() if name in mv]
+        if not delays and variable.setpoint is None:  # limits that are shared with another controller, say
+            return self.rows
         if not delays:
             raise CalandriaError(f"No manipulated input affects {output!r} in this model. Add one that does.")
         if min(delays) >= self.rows > 1:
@@ -158,6 +163,17 @@ class Problem:
         travel = aims.max_move.reshape(-1, len(present)).cumsum(0)
         least, most = np.minimum(np.maximum(((limits.T - present) / self.mv_scale)[:, None], -travel), travel)
         return aims._replace(least=least.ravel(), most=most.ravel())
+
+    def eased(self, aims: Aims, row: Floats) -> Aims:
+        """A limit that is far off now pulls no harder than a near one. It would only swamp the solver."""
+        count = len(self.outputs)
+        now = row[self.outputs]
+        far = np.maximum(aims.low[-count:] - now, now - aims.high[-count:]) / (_NEAR * self.scale)
+        return (
+            aims._replace(excess_gains=aims.excess_gains / np.tile(np.sqrt(np.fmax(far, 1)), self.rows))
+            if (far > 1).any()
+            else aims
+        )
 
     def inputs(self, situation: Situation, x: Floats) -> Floats:
         """The table of inputs under the decisions `x`."""

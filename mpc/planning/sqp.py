@@ -19,9 +19,15 @@ from .qp import QuadraticProgramme
 
 _ITERATIONS = 50
 _HALVINGS = 20
+_LARGE_PENALTY = 100
 _TOLERANCE = 1e-4  # on the distance from the optimum, in the inputs' scales
 _SLOW = 0.02  # a step's length over the one before, above which the Hessian is renewed
 _DAMPING = 1e-9  # keeps the QP strictly convex where moves cost nothing; it does not shift the optimum
+
+
+def _hopeless(cost: float, penalty: float) -> float:
+    """A fall in the cost that is not worth another iteration. Large breaches converge slowly, and need no precision."""
+    return 1e-12 * abs(cost) + 1e-3 * penalty * (penalty > _LARGE_PENALTY)
 
 
 class SQP:
@@ -89,7 +95,7 @@ class SQP:
             # Steps shrink geometrically, so what remains after this one is about its length times their ratio.
             ratio = length / before if before else 1.0
             self._is_due = self._is_realtime or bool(before and ratio > _SLOW)
-            if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < 1e-12 * abs(cost):
+            if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < _hopeless(cost, penalty):
                 return Plan(x + step, expected, None, iteration)
             for halvings in range(_HALVINGS):
                 trial = self._model.predict(situation, x + step)

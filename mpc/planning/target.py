@@ -81,7 +81,7 @@ class Target:
         held = Situation(situation.line, situation.offsets[-1:], np.tile(situation.inputs[-1], (problem.memory + 1, 1)))
         steady = self._steady_aims(aims, settings, held, row)
         solve = partial(self._solver.solve, held, deadline)
-        plan = by_rank(solve, steady, problem.feasible(steady, np.zeros(problem.size)), ranks)
+        plan = by_rank(solve, steady, problem.feasible(steady, np.zeros(problem.size)), ranks, steady.excess_gains)
         is_tracked = aims.gains[-len(ranks) :] > 0
         missed = np.maximum(np.abs(plan.outputs - steady.targets) * is_tracked, np.abs(steady.excess(plan.outputs)))
         if not plan.failure and (missed > _MISSED * problem.scale).any():

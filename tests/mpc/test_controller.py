@@ -109,6 +109,14 @@ def test_a_hidden_state_is_controlled_through_the_estimator():
     assert loop.signals["x"].iloc[-1] == pytest.approx(1, abs=0.01)
 
 
+def test_limits_that_no_input_can_affect_are_let_be_but_such_a_setpoint_is_refused():
+    model = Plant({"a": Physics("u - a"), "b": Physics("d - b")}).as_designed(dict.fromkeys("udab", 1.0))
+    controller = Controller(model, mv={"u": MV()}, cv={"a": CV(setpoint=2), "b": CV(high=5)})
+    assert closed_loop(controller, model, steps=40).signals["a"].iloc[-1] == pytest.approx(2, abs=1e-3)
+    with pytest.raises(CalandriaError, match="No manipulated input affects 'b'"):
+        Controller(model, mv={"u": MV()}, cv={"a": CV(setpoint=2), "b": CV(setpoint=5)})
+
+
 def test_twenty_input_lags_need_no_hand_built_states(levels):
     u = levels(np.random.default_rng(0), 500, hold=3)
     model = Plant({"y": ARX(["u"], lags=20, feedback=0)}).fit(
