@@ -1,6 +1,7 @@
 """Rows in and answers out, one line at a time. Once it runs, no line stops it."""
 
 import csv
+import difflib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ import pandas as pd
 from ..mpc import Controller
 from ..mpc.advisory import answer
 from ..mpc.estimation.sensors import number
+from ..mpc.move import OK
 from ..plants.clock import SECONDS_IN
 from ..plants.files import as_csv
 from ..plants.logs.layout import split_unit
@@ -85,6 +87,10 @@ class _Columns:
                 stamp, seconds = cell, _seconds(cell, unit)
             else:
                 readings[name] = cell
+                for meant in difflib.get_close_matches(name.casefold(), self._settings, 1, 0.85):
+                    variable = self._settings[meant][0]
+                    if name.casefold().startswith(f"{variable.casefold()} ") and cell not in ("", None):
+                        settings.setdefault(variable, {})[name[len(variable) + 1 :]] = cell  # to be refused by name
         return readings, settings, stamp, seconds
 
 
@@ -103,33 +109,38 @@ def _seconds(cell: Any, unit: str) -> float:
 
 
 def _step(controller: Controller, readings: Row, settings: Mapping[str, Row], elapsed: int) -> Row:
+    """A mistake in one variable's settings does not hold back another's, which may be a switch to manual."""
     late = {name: (readings.pop(name, None), own.pop("age")) for name, own in settings.items() if "age" in own}
-    changes = {name: own for name, own in settings.items() if own}
+    mistakes = []
+    for name, own in settings.items():
+        try:
+            controller.change({name: own} if own else {})
+        except CalandriaError as error:
+            mistakes.append(f"The settings of {name!r} were not taken. {error}")
     try:
-        return answer(controller, controller.step(readings, changes=changes, late=late, elapsed=elapsed))
+        result = answer(controller, controller.step(readings, late=late, elapsed=elapsed))
     except CalandriaError as error:
-        result = answer(controller, controller.step(readings, elapsed=elapsed))
-        status = "bad setting" if result["status"] == "ok" else f"bad setting, {result['status']}"
-        return result | {
-            "status": status,
-            "notes": f"This row's settings were not taken. {error} {result['notes']}".strip(),
-        }
+        result, mistakes = answer(controller, controller.step(readings, elapsed=elapsed)), [*mistakes, str(error)]
+    if mistakes:
+        result["status"] = "bad setting" + f", {result['status']}" * (result["status"] != OK)
+        result["notes"] = " ".join([*mistakes, result["notes"]]).strip()
+    return result
 
 
 def serve(controller: Controller, lines: Iterable[str], as_json: bool) -> Iterator[str]:
     """One answer for each line that is not blank, after the header."""
-    columns, before, result = _Columns(controller), math.nan, {}
+    columns, before, result, waiting = _Columns(controller), math.nan, {}, {}
     for row in (_json_rows if as_json else _csv_rows)(line for line in lines if line.strip()):
         readings, settings, stamp, seconds = columns.parted(row)
         # Missed samples are waited out. A clock that jumps back, as in autumn, counts as one sample.
         samples, is_first = (seconds - before) / controller.seconds, not result
+        settings = waiting | {name: waiting.get(name, {}) | own for name, own in settings.items()}
         if -0.5 < samples < 0.5:
-            result |= {
-                "status": "too early",
-                "notes": f"A row is due every {controller.seconds:g} s: the last answer stands.",
-            }
+            due = f"A row is due every {controller.seconds:g} s. The last answer stands, and settings wait."
+            result |= {"status": "too early", "notes": due}
+            waiting = {name: {key: v for key, v in own.items() if key != "age"} for name, own in settings.items()}
         else:
-            result = _step(controller, readings, settings, round(samples) if 1 < samples < math.inf else 1)
+            result, waiting = _step(controller, readings, settings, round(samples) if 1 < samples < math.inf else 1), {}
             before = before + controller.seconds if math.isnan(seconds) else seconds
         if as_json:
             finite = {

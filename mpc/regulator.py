@@ -108,6 +108,12 @@ class Regulator(ABC):
         self.applied(chosen)
         return replace(move, inputs=chosen, status=status_of(notes), notes=tuple(text for _, text in notes if text))
 
+    def change(self, changes: Changes) -> None:
+        """As in `step`, between two steps."""
+        settings = self._settings.after(0, {}, changes, {})
+        self._accept(settings)
+        self._settings = settings
+
     def applied(self, inputs: Mapping[str, float]) -> None:
         """Say that these went to the plant in place of the last move, as when it was only advice."""
         require_known(inputs, self.mv, "a manipulated variable")

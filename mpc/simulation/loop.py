@@ -18,8 +18,8 @@ from ..planning.problem import MAX_HORIZON
 from ..regulator import Regulator
 from ..variables import MV
 from .result import Loop
-from .scenario import Faults, Instruments, Schedule, by_step, ramp, series
-from .simulators import PlantFunction, Values, simulator
+from .scenario import Actuators, Faults, Instruments, Schedule, orders_of, ramp, series
+from .simulators import PlantFunction, simulator
 
 MAX_STEPS = 10_000_000
 
@@ -52,20 +52,14 @@ def closed_loop(
     gives sensors' standard deviations; by default a reference plant has its own, and others have none. `gain` and
     `dead_time` (in samples) make the plant feel the manipulated inputs' changes more strongly, or later.
     """
-    steps, setpoints, disturbances, ramps = (
-        whole(steps, "steps", 1, MAX_STEPS),
-        setpoints or {},
-        disturbances or {},
-        ramps or {},
-    )
-    start = {
-        name: finite(value, f"The start of {name!r}") for name, value in dict({} if start is None else start).items()
-    }
+    steps, given = whole(steps, "steps", 1, MAX_STEPS), dict({} if start is None else start)
+    setpoints, disturbances, ramps = setpoints or {}, disturbances or {}, ramps or {}
+    start = {name: finite(value, f"The start of {name!r}") for name, value in given.items()}
     controller.reset()
     process = simulator(plant, controller, start, [*disturbances, *ramps])
-    free = {name: value for name, value in process.inputs.items() if name not in controller.mv} | dict(
-        process.parameters
-    )
+    free = {
+        name: value for name, value in {**process.inputs, **process.parameters}.items() if name not in controller.mv
+    }
     require_known([*disturbances, *ramps], free, "a disturbance input or a physics parameter of the plant")
     require_known(ramps, free.keys() - disturbances.keys(), "free for a ramp, since it is among the disturbances")
     require_known(setpoints, controller.cv, "a controlled variable")
@@ -78,11 +72,8 @@ def closed_loop(
     targets = {n: series(setpoints.get(n, {}), controller.setpoints.get(n, np.nan), steps, n) for n in controller.cv}
     loads = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}
     loads |= {name: ramp(schedule, free[name], steps, name) for name, schedule in ramps.items()}
-    orders, gain, dead_time = (
-        _orders(changes or {}, controller, steps),
-        finite(gain, "gain"),
-        whole(dead_time, "dead_time", 0),
-    )
+    orders = orders_of(changes or {}, [*controller.mv, *controller.cv], steps)
+    actuators = Actuators({name: process.inputs[name] for name in controller.mv}, gain, dead_time)
 
     index = pd.to_timedelta(np.arange(steps) * controller.seconds, unit="s").rename("time")
     variables, first, log = [*controller.cv, *controller.mv], (controller.mv, controller.cv), []
@@ -90,28 +81,14 @@ def closed_loop(
     signals, readings, limits = (np.empty((steps, *shape)) for shape in ([len(true)], [len(read)], [len(variables), 2]))
     commands, ahead = dict(process.inputs), MAX_HORIZON + 1 if preview else 1
 
-    def felt(step: int, inputs: Values) -> Values:
-        result = dict(inputs)
-        for name in controller.mv if dead_time or gain != 1 else ():
-            origin = process.inputs[name]
-            asked = (
-                origin
-                if step < dead_time
-                else signals[step - dead_time, true.index(name)]
-                if dead_time
-                else inputs[name]
-            )
-            result[name] = origin + gain * (asked - origin)
-        return result
-
     for step in track(range(steps), "Closed loop", steps):
         now = {name: float(values[step]) for name, values in loads.items()}
         commands |= {name: now[name] for name in now.keys() & commands.keys()}
-        outputs = process.measure(felt(step, commands))
+        outputs = process.measure(commands | actuators.felt)
         if not math.isfinite(sum(outputs.values())):
             raise CalandriaError(f"The simulated plant stopped being finite at step {step}. Check the input bounds.")
         seen, late = instruments.read(step, commands, outputs)
-        given = {
+        told = {
             "setpoints": {
                 name: values[step : step + ahead] for name, values in targets.items() if np.isfinite(values[step])
             },
@@ -124,25 +101,16 @@ def closed_loop(
             "changes": orders.get(step),
         }
         began = time.perf_counter()
-        move = controller.step(seen, **given)
+        move = controller.step(seen, **told)
         log.append((move.status, move.iterations, time.perf_counter() - began, "; ".join(move.notes)))
         commands |= move.inputs
-        row = commands | process.advance(now | felt(step, commands))
+        row = commands | process.advance(now | commands | actuators.take(move.inputs))
         signals[step] = [row[name] for name in true]
         readings[step] = [late[name][0] if name in late else seen.get(name, np.nan) for name in read]
         limits[step] = _limits(controller) if not step or step in orders else limits[step - 1]
 
     frame = pd.DataFrame(signals, index, true)
     moved = frame.loc[:, list(controller.mv)]
-
-    def scaled(group: Mapping[str, Any]) -> dict[str, Any]:
-        """A controller with no model has no defaults of its own."""
-        filled = {name: replace(v, scale=v.scale or process.spreads.get(name, 1)) for name, v in group.items()}
-        return {
-            n: replace(v, move_weight=1) if isinstance(v, MV) and v.move_weight is None else v
-            for n, v in filled.items()
-        }
-
     return Loop(
         frame,
         pd.DataFrame(readings, index, read),
@@ -151,7 +119,7 @@ def closed_loop(
         pd.DataFrame(limits[..., 0], index, variables),
         pd.DataFrame(limits[..., 1], index, variables),
         pd.DataFrame(log, index, ["status", "iterations", "seconds", "notes"]),
-        *map(scaled, first),
+        *(_with_defaults(group, process.spreads) for group in first),
     )
 
 
@@ -160,16 +128,8 @@ def _limits(controller: Regulator) -> Floats:
     return np.array([(-np.inf, np.inf) if v.manual else v.limits for v in variables])
 
 
-def _orders(changes: Mapping[str, Any], controller: Regulator, steps: int) -> dict[int, dict[str, dict[str, Any]]]:
-    """By step."""
-    require_known(changes, [*controller.mv, *controller.cv], "a manipulated or controlled variable")
-    orders = {}
-    for name, settings in changes.items():
-        if not isinstance(settings, Mapping) or "setpoint" in settings:
-            raise CalandriaError(
-                f'Give the changes to {name!r} as in {{"high": {{50: 80}}}}, and its setpoint in setpoints.'
-            )
-        for key, schedule in settings.items():
-            for step, value in by_step(schedule, steps, name).items():
-                orders.setdefault(step, {}).setdefault(name, {})[key] = value
-    return orders
+def _with_defaults(variables: Mapping[str, Any], spreads: Mapping[str, float]) -> dict[str, Any]:
+    """A controller with no model has none of its own."""
+    filled = {name: replace(v, scale=v.scale or spreads.get(name, 1)) for name, v in variables.items()}
+    unweighted = [name for name, v in filled.items() if isinstance(v, MV) and v.move_weight is None]
+    return filled | {name: replace(filled[name], move_weight=1) for name in unweighted}

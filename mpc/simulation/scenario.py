@@ -1,6 +1,7 @@
 """What happens to a closed loop, and when."""
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -41,6 +42,34 @@ def ramp(schedule: Mapping[int, float], first: float, steps: int, name: str) -> 
     """Straight lines from the first value through those of the schedule."""
     points = {0: first} | by_step(schedule, steps + 1, name)
     return np.interp(np.arange(steps), list(points), [finite(v, f"The ramp of {name!r}") for v in points.values()])
+
+
+def orders_of(changes: Mapping[str, Any], variables: Sequence[str], steps: int) -> dict[int, dict[str, dict[str, Any]]]:
+    """An operator's changes, by step."""
+    require_known(changes, variables, "a manipulated or controlled variable")
+    orders = {}
+    for name, settings in changes.items():
+        if not isinstance(settings, Mapping) or "setpoint" in settings:
+            raise CalandriaError(
+                f'Give the changes to {name!r} as in {{"high": {{50: 80}}}}, and its setpoint in setpoints.'
+            )
+        for key, schedule in settings.items():
+            for step, value in by_step(schedule, steps, name).items():
+                orders.setdefault(step, {}).setdefault(name, {})[key] = value
+    return orders
+
+
+class Actuators:
+    """From the commands to what the plant feels of them."""
+
+    def __init__(self, start: Mapping[str, float], gain: float, dead_time: int) -> None:
+        self._start, self._gain, self.felt = start, finite(gain, "gain"), dict(start)
+        self._waiting = deque([start], maxlen=whole(dead_time, "dead_time", 0) + 1)
+
+    def take(self, commands: Mapping[str, float]) -> dict[str, float]:
+        self._waiting.append(commands)
+        self.felt = {name: v + (self._gain - 1) * (v - self._start[name]) for name, v in self._waiting[0].items()}
+        return self.felt
 
 
 class Instruments:

@@ -161,6 +161,13 @@ def test_no_line_stops_a_live_run(live):
     assert answers["u"].tolist() == pytest.approx([0] * 5 + [0.5], abs=1e-6)
 
 
+def test_a_switch_to_manual_is_never_lost_and_a_misspelt_setting_is_named(live):
+    text = "time,u,d,y,u manual,y setpont\n0,0,0,16,,\n2,0,0,16,yes,17\n30,-0.3,0,16,,\n"
+    last = pd.read_csv(io.StringIO(live(text))).iloc[-1]
+    assert (last["u"], last["status"]) == (-0.3, "bad setting")
+    assert "Did you mean 'setpoint'" in last["notes"]
+
+
 def test_run_advises_along_a_log(run):
     run("fit")
     run("run plant.toml log.csv --out advice.csv")
