@@ -80,7 +80,7 @@ def main() -> None:
         errors = np.round([rows[name, seed]["IAE (% min)"] for seed in seeds], 1)
         print(f"{name}: factors {np.exp(x).round(2)}, IAE {errors}", flush=True)
     table = pd.DataFrame(rows).T.groupby(level=0, sort=False).agg(["mean", "std"])
-    table["neural's IAE over it"] = table.iloc[0, 0] / table.iloc[:, 0]
+    table["neural's IAE over it", ""] = table.iloc[0, 0] / table.iloc[:, 0]
     print(f"\nSimulated\n{table.to_string(float_format='{:.3g}'.format)}")
 
 

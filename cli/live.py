@@ -1,24 +1,28 @@
 """Rows in and answers out, one line at a time. Once it runs, no line stops it."""
 
+import contextlib
 import csv
 import difflib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..mpc import Controller
 from ..mpc.advisory import answer
 from ..mpc.estimation.sensors import number
 from ..mpc.move import OK
-from ..plants.clock import SECONDS_IN
 from ..plants.files import as_csv
 from ..plants.logs.layout import split_unit
 from ..plants.logs.signals import sources
-from ..subnets import CalandriaError
+from ..plants.logs.stamps import numeric
+from ..subnets.errors import CalandriaError, listed
 
+_TITLE_LINES = 20
 _CLOCKS = ("time", "timestamp", "datetime", "date")
 _SWITCHES = {
     **dict.fromkeys(["true", "yes", "on", "manual"], True),
@@ -27,19 +31,22 @@ _SWITCHES = {
 Row = dict[str, Any]
 
 
-def _csv_rows(lines: Iterator[str]) -> Iterator[Row]:
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    except csv.Error:
+        return []
+
+
+def _csv_rows(lines: Iterator[str], columns: "_Columns") -> Iterator[Row]:
     """A row with the wrong number of cells is empty, since its values may lie under the wrong names."""
-    header = next(lines, "")
-    separator = max(",;\t", key=header.count)
-
-    def cells(line: str) -> list[str]:
-        try:
-            return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-        except csv.Error:
-            return []
-
-    names = cells(header)
-    for row in map(cells, lines):
+    for header in islice(lines, _TITLE_LINES):
+        names = _cells(header, separator := max(",;\t", key=header.count))
+        if any(map(columns.tag, names)):
+            break
+    else:
+        raise CalandriaError(f"The input begins with no header that names {listed(columns.tags)}.")
+    for row in (_cells(line, separator) for line in lines):
         if row != names:
             row = [cell if separator == "," else cell.replace(",", ".") for cell in row]
             yield dict(zip(names, row, strict=True)) if len(row) == len(names) else {}
@@ -60,7 +67,8 @@ class _Columns:
     def __init__(self, controller: Controller) -> None:
         signals = controller.model.plant.signals
         read = [*controller.inputs, *controller.outputs]
-        self._tags = [*read, *sources(read, signals, signals.values()), *signals.values()]
+        self.tags = list(dict.fromkeys([*read, *sources(read, signals, signals.values())]))
+        self._folded = {tag.casefold(): tag for tag in self.tags}
         self._settings = {
             f"{name}{joint}{key}".casefold(): (name, key)
             for name, keys in [
@@ -71,27 +79,30 @@ class _Columns:
             for joint in " ."
         }
 
-    def parted(self, row: Row) -> tuple[Row, dict[str, Row], Any, float]:
-        """The readings, the settings by variable, and the time as given and in seconds."""
-        readings, settings, stamp, seconds = {}, {}, None, math.nan
-        folded = {tag.casefold(): tag for tag in self._tags}
+    def tag(self, column: str) -> str | None:
+        name = column if column in self.tags else split_unit(column)[0]
+        return name if name in self.tags else self._folded.get(name.casefold())
+
+    def parted(self, row: Row) -> tuple[Row, dict[str, Row], Any, str]:
+        """The readings, the settings by variable, and the time with its unit."""
+        readings, settings, stamp, clock = {}, {}, None, ""
         for column, cell in row.items():
-            name, unit = (column, "") if column in self._tags else split_unit(column)
-            if name in self._tags or name.casefold() in folded:
-                readings[name if name in self._tags else folded[name.casefold()]] = cell
+            name, unit = split_unit(column)
+            if tag := self.tag(column):
+                readings[tag] = cell
             elif name.casefold() in self._settings:
                 if cell not in ("", None):
                     variable, key = self._settings[name.casefold()]
                     settings.setdefault(variable, {})[key] = _setting(key, cell)
             elif name.casefold() in _CLOCKS:
-                stamp, seconds = cell, _seconds(cell, unit)
+                stamp, clock = cell, unit
             else:
                 readings[name] = cell
                 for meant in difflib.get_close_matches(name.casefold(), self._settings, 1, 0.85):
                     variable = self._settings[meant][0]
                     if name.casefold().startswith(f"{variable.casefold()} ") and cell not in ("", None):
                         settings.setdefault(variable, {})[name[len(variable) + 1 :]] = cell  # to be refused by name
-        return readings, settings, stamp, seconds
+        return readings, settings, stamp, clock
 
 
 def _setting(key: str, cell: Any) -> Any:
@@ -101,11 +112,18 @@ def _setting(key: str, cell: Any) -> Any:
     return _SWITCHES.get(cell.casefold(), cell) if math.isnan(value) else int(value) if value.is_integer() else value
 
 
-def _seconds(cell: Any, unit: str) -> float:
-    if not math.isnan(value := number(cell)):
-        return value * SECONDS_IN.get(unit.casefold(), 1)
-    moment = pd.to_datetime(str(cell), format="ISO8601", errors="coerce", utc=True)
-    return math.nan if pd.isna(moment) else moment.timestamp()
+def _gap(before: Any, stamp: Any, unit: str) -> float:
+    """In seconds, or NaN. Of the two orders of day and month, the one that keeps the clock continuous counts."""
+    if np.isfinite(values := np.array([number(before), number(stamp)])).all():
+        with contextlib.suppress(ValueError, OverflowError), np.errstate(all="ignore"):
+            first, second = numeric(values, "time", unit, [])
+            return (second - first) / pd.Timedelta(seconds=1)
+        return math.nan
+    pairs = (
+        pd.to_datetime([str(before), str(stamp)], format="mixed", dayfirst=order, errors="coerce", utc=True)
+        for order in (False, True)
+    )
+    return min(((second - first).total_seconds() for first, second in pairs), key=abs)
 
 
 def _step(controller: Controller, readings: Row, settings: Mapping[str, Row], elapsed: int) -> Row:
@@ -129,11 +147,17 @@ def _step(controller: Controller, readings: Row, settings: Mapping[str, Row], el
 
 def serve(controller: Controller, lines: Iterable[str], as_json: bool) -> Iterator[str]:
     """One answer for each line that is not blank, after the header."""
-    columns, before, result, waiting = _Columns(controller), math.nan, {}, {}
-    for row in (_json_rows if as_json else _csv_rows)(line for line in lines if line.strip()):
-        readings, settings, stamp, seconds = columns.parted(row)
+    columns, before, result, waiting = _Columns(controller), None, {}, {}
+    filled = (line for line in lines if line.strip())
+    for row in _json_rows(filled) if as_json else _csv_rows(filled, columns):
+        readings, settings, stamp, unit = columns.parted(row)
+        if not (result or as_json) and all(math.isnan(number(cell)) for cell in readings.values()):
+            continue  # a row of units
         # Missed samples are waited out. A clock that jumps back, as in autumn, counts as one sample.
-        samples, is_first = (seconds - before) / controller.seconds, not result
+        samples, is_first = (
+            (_gap(before, stamp, unit) if before and stamp is not None else math.nan) / controller.seconds,
+            not result,
+        )
         settings = waiting | {name: waiting.get(name, {}) | own for name, own in settings.items()}
         if -0.5 < samples < 0.5:
             due = f"A row is due every {controller.seconds:g} s. The last answer stands, and settings wait."
@@ -141,7 +165,7 @@ def serve(controller: Controller, lines: Iterable[str], as_json: bool) -> Iterat
             waiting = {name: {key: v for key, v in own.items() if key != "age"} for name, own in settings.items()}
         else:
             result, waiting = _step(controller, readings, settings, round(samples) if 1 < samples < math.inf else 1), {}
-            before = before + controller.seconds if math.isnan(seconds) else seconds
+            before = None if stamp is None else str(stamp)
         if as_json:
             finite = {
                 key: None if value != value or value in (math.inf, -math.inf) else value

@@ -136,7 +136,10 @@ def test_run_answers_live_rows_as_python_does_however_they_are_typed(live):
         for u, d, y, setpoint in [(0, 0, 15, 15), (0, 0.1, 15, 15.5), (0.2, 0.1, 15.1, 15.5)]
     ]
     typed = "\ufefffic-1.pv (t/h); D;Y (°C);y.Setpoint\r\n0;0;15;\r\n\r\n0;0,1;15;15,5\r\n0,2;0,1;15,1;\r\n"
-    for text in (ROWS, typed):
+    header, *rows = ROWS.splitlines()
+    stamps = ["01.03.2026 23:59:30", "02.03.2026 00:00:00", "02.03.2026 00:00:30"]
+    titled = "\n".join(["Export", f"Time,{header}", ",t/h,,°C,°C", *map(",".join, zip(stamps, rows, strict=True))])
+    for text in (ROWS, typed, titled):
         np.testing.assert_allclose(pd.read_csv(io.StringIO(live(text)))["u"], expected, atol=1e-9)
     assert live('{"u": 0, "d": 0, "y": 15, "y setpoint": 16}\n', "--json")["u"] > 0.1
 
