@@ -23,6 +23,7 @@ _ROWS, _CHECKED = 4096, 128  # the longest step response, and how often to see w
 _EARLY = 30  # rows, over which a signal with no range takes one from its response
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
 _PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
+_OUTPACE = 4  # how many times quicker than an unstable mode
 _LEAST_NOISE = 0.01  # of a signal's spread
 _REACH, _BLIND_REACH = 50, 1000  # in spreads, with a training range and without
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
@@ -102,7 +103,10 @@ class Tuning:
         # Dead time counts threefold, since an error in it is what makes a quick loop oscillate.
         times, squares = spans + 2 * np.maximum((peaks > 0.01 * seen).argmax(0) - 1, 0), (seen / sizes) ** 2
         slowness = np.maximum(times**2 / _BRISKNESS, _LEAST_WEIGHT)
-        weights = np.maximum((held * squares * slowness).sum(0), _LEAST_STRENGTH * _LEAST_WEIGHT)
+        # A response that runs away has to be outpaced. Its steady gain is what it shows early, less that growth.
+        if (runs_away := held & np.isfinite(growth) & (np.abs(steps).max(0) > 5 * seen)).any():
+            slowness = np.where(runs_away, (growth / _OUTPACE / np.expm1((spans - delays + 1) / growth)) ** 2, slowness)
+        weights = np.maximum((held * squares * slowness).sum(0), _LEAST_STRENGTH * _LEAST_WEIGHT * ~runs_away.any(0))
         self.mv = {
             name: replace(v, scale=float(scale), move_weight=float(weight) if v.move_weight is None else v.move_weight)
             for (name, v), scale, weight in zip(mv.items(), moves, weights, strict=True)
@@ -122,7 +126,7 @@ class Tuning:
             [model.noise.get(n, 0) for n in self.measured], _LEAST_NOISE * self.spreads(self.measured)
         )
         """The readings' standard deviations."""
-        self.drift = adaptation * paces * self.noise * np.hypot(1 / effects, PASSING)
+        self.drift = adaptation * _OUTPACE ** runs_away.any() * paces * self.noise * np.hypot(1 / effects, PASSING)
         """And those of one row's drift, which then outweighs the other errors below the bandwidth."""
 
     def has_range(self, name: str) -> bool:
