@@ -24,6 +24,7 @@ _EARLY = 30  # rows, over which a signal with no range takes one from its respon
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
 _PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
 _OUTPACE = 4  # how many times quicker than an unstable mode
+_SLOW_GROWTH = 40  # rows for an e-fold, above which an unstable mode counts as a ramp
 _LEAST_NOISE = 0.01  # of a signal's spread
 _REACH, _BLIND_REACH = 50, 1000  # in spreads, with a training range and without
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
@@ -71,25 +72,18 @@ class Tuning:
         curves, growth = _step_responses(dynamics, self.line, self.measured)
         steps = curves[:, :, [graph.inputs.index(name) for name in mv]]
 
-        self._spreads = {name: system.scales[name].spread for name in self.point}
-        for name, variable in mv.items():
-            if not self.has_range(name):
-                self._spreads[name] = variable.scale or _quarter(variable) or self._spreads[name]
-        moves = np.array([v.scale or self._spreads[name] for name, v in mv.items()])
-        early = np.linalg.norm(np.abs(steps[: graph.memory + int(min(_EARLY, 2 * growth)) + 1]).max(0) * moves, axis=1)
-        for name, size in zip(graph.row, early, strict=True):
-            if not self.has_range(name) and name not in graph.states:
-                given = cv[name].scale if name in cv else None
-                self._spreads[name] = given or size or self._spreads[name]
+        self._row, self._spreads = graph.row, {name: system.scales[name].spread for name in self.point}
+        self._fill_ranges(mv, cv, steps[: graph.memory + int(min(_EARLY, 2 * growth)) + 1], graph.states)
         self.cv = {name: replace(v, scale=v.scale or self._spreads[name]) for name, v in cv.items()}
-
+        moves = np.array([v.scale or self._spreads[name] for name, v in mv.items()])
         sizes = (
-            np.array([(self.cv[n].scale if n in cv else None) or self._spreads[n] for n in graph.row])[:, None] / moves
+            np.array([self.cv[name].scale if name in cv else self._spreads[name] for name in graph.row])[:, None]
+            / moves
         )
         found, held = Responses(list(mv), graph.row, steps, sizes), np.isin(graph.row, list(cv))[:, None]
         delays = np.array([[graph.delays(name).get(source, 0) for source in mv] for name in graph.row])
         least = int((delays * held).max()) + SHORTEST_HORIZON
-        if np.isfinite(growth):
+        if growth < _SLOW_GROWTH:
             usual = int(min(5 * growth, LONGEST_HORIZON)) + least
         else:
             usual = found.horizon(held & (found.strengths > 0.05 * found.strengths.max(1, keepdims=True)))
@@ -104,30 +98,43 @@ class Tuning:
         times, squares = spans + 2 * np.maximum((peaks > 0.01 * seen).argmax(0) - 1, 0), (seen / sizes) ** 2
         slowness = np.maximum(times**2 / _BRISKNESS, _LEAST_WEIGHT)
         # A response that runs away has to be outpaced. Its steady gain is what it shows early, less that growth.
-        if (runs_away := held & np.isfinite(growth) & (np.abs(steps).max(0) > 5 * seen)).any():
-            slowness = np.where(runs_away, (growth / _OUTPACE / np.expm1((spans - delays + 1) / growth)) ** 2, slowness)
-        weights = np.maximum((held * squares * slowness).sum(0), _LEAST_STRENGTH * _LEAST_WEIGHT * ~runs_away.any(0))
+        outpacing = (growth / _OUTPACE / np.expm1((spans - delays + 1) / growth)) ** 2
+        runs_away = held & (outpacing < slowness) & (np.abs(steps).max(0) > 5 * seen)
+        weights = (held * squares * np.where(runs_away, outpacing, slowness)).sum(0)
+        weights = np.maximum(weights, _LEAST_STRENGTH * _LEAST_WEIGHT * ~runs_away.any(0))
         self.mv = {
             name: replace(v, scale=float(scale), move_weight=float(weight) if v.move_weight is None else v.move_weight)
             for (name, v), scale, weight in zip(mv.items(), moves, weights, strict=True)
         }
 
-        rows = [graph.row.index(name) for name in self.measured]
         self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
-        self._row = graph.row
-        paces = np.minimum(_PACE / np.maximum(self._times[rows], 1), _FASTEST)
-        effects = np.array(
-            [
-                np.abs(curves[: int(1 / pace), row, len(graph.inputs) + i]).max()
-                for i, (row, pace) in enumerate(zip(rows, paces, strict=True))
-            ]
-        )
-        self.noise = np.maximum(
-            [model.noise.get(n, 0) for n in self.measured], _LEAST_NOISE * self.spreads(self.measured)
-        )
+        noise = [model.noise.get(name, 0) for name in self.measured]
+        self.noise = np.maximum(noise, _LEAST_NOISE * self.spreads(self.measured))
         """The readings' standard deviations."""
-        self.drift = adaptation * _OUTPACE ** runs_away.any() * paces * self.noise * np.hypot(1 / effects, PASSING)
-        """And those of one row's drift, which then outweighs the other errors below the bandwidth."""
+        self.drift = (
+            adaptation * _OUTPACE ** runs_away.any() * self.noise * self._drifts(curves[:, :, len(graph.inputs) :])
+        )
+        """And those of one row's drift."""
+
+    def _fill_ranges(self, mv: Mapping[str, MV], cv: Mapping[str, CV], early: Floats, states: Sequence[str]) -> None:
+        """Without a training range, an input takes one from its bounds, and an output from its `early` responses."""
+        for name, variable in mv.items():
+            if not self.has_range(name):
+                self._spreads[name] = variable.scale or _quarter(variable) or self._spreads[name]
+        sizes = np.linalg.norm(
+            np.abs(early).max(0) * [v.scale or self._spreads[name] for name, v in mv.items()], axis=1
+        )
+        for name, size in zip(self._row, sizes, strict=True):
+            if not self.has_range(name) and name not in states:
+                self._spreads[name] = (cv[name].scale if name in cv else None) or size or self._spreads[name]
+
+    def _drifts(self, by_offsets: Floats) -> Floats:
+        """Over the noise: the drift that outweighs the other errors below the estimator's bandwidth."""
+        drifts = []
+        for i, row in enumerate(map(self._row.index, self.measured)):
+            pace = min(_PACE / max(self._times[row], 1), _FASTEST)
+            drifts.append(pace * np.hypot(1 / np.abs(by_offsets[: int(1 / pace), row, i]).max(), PASSING))
+        return np.array(drifts)
 
     def has_range(self, name: str) -> bool:
         """False for a model that was stated at one point, and for a hidden signal."""

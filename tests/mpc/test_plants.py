@@ -136,12 +136,12 @@ def test_an_unstable_exothermic_reactor_given_as_a_python_function_is_held_with_
     assert (held.signals["T"] - 350).abs().max() > 20
 
 
-@pytest.mark.parametrize("rate", [0.1, 0.7])
+@pytest.mark.parametrize("rate", [0.002, 0.1, 0.7])
 def test_default_tuning_outpaces_an_unstable_pole(rate):
     model = Plant({"x": Physics("k * x + u", params={"k": rate})}, substeps=4).as_designed({"x": 0.0, "u": 0.0})
     controller = Controller(model, mv={"u": MV(low=-3, high=3)}, cv={"x": CV(setpoint=0.5)})
     for gain in (0.85, 1.2):
-        x = closed_loop(controller, model, steps=int(20 + 4 / rate), start={"x": 0}, gain=gain).signals["x"]
+        x = closed_loop(controller, model, steps=int(min(20 + 4 / rate, 150)), start={"x": 0}, gain=gain).signals["x"]
         assert (x.iloc[-1], x.max() < 0.75) == (pytest.approx(0.5, rel=0.03), True)
 
 
