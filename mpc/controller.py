@@ -164,7 +164,7 @@ class Controller(Regulator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that it has learned and been told since it was built."""
-        self._planner.solver.reset()  # what a solver keeps only saves time, and both must go on alike
+        self._planner.forget_shortcuts()  # so that this one and the restored one go on alike
         settings, planner = self._settings, self._planner
         state = {
             "identity": self._identity,

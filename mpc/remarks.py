@@ -11,7 +11,7 @@ from .planning.problem import Problem
 from .tuning import Tuning
 
 _EXCESS, _SIGMAS = 0.01, 3  # a breach counts above this share of the scale, and above so much noise
-_BEYOND = 0.25  # of the training range
+_BEYOND, _INPUTS_BEYOND = 0.25, 1  # of the training range. To cancel a load, an input must often leave that of a test
 
 
 class Remarks:
@@ -23,7 +23,8 @@ class Remarks:
         is_learned = any(block.scaled for block in system.graph.blocks.values())
         self._ranges = {n: system.scales[n][2:] for n in self._names if is_learned and tuning.has_range(n)}
         low, high = np.array([self._ranges.get(name, (-np.inf, np.inf)) for name in self._names]).T
-        self._low, self._high = low - _BEYOND * (high - low), high + _BEYOND * (high - low)
+        room = np.array([_BEYOND if name in tuning.cv else _INPUTS_BEYOND for name in self._names]) * (high - low)
+        self._low, self._high = low - room, high + room
 
     def on(self, decision: Decision, setpoints: Mapping[str, float]) -> Iterator[Note]:
         if decision.plan.failure in (Event.FAILED, Event.NOT_FINITE):

@@ -19,6 +19,8 @@ from .ranks import by_rank
 from .sqp import SQP
 from .target import Target
 
+_SMALL = 0.2  # of an input's scale
+
 
 class Decision(NamedTuple):
     plan: Plan
@@ -52,8 +54,14 @@ class Planner:
         self._key = None
         self.reset()
 
-    def reset(self) -> None:
+    def forget_shortcuts(self) -> None:
+        """All that only saves time."""
         self.solver.reset()
+        self._tail = np.zeros(self.problem.size)
+        """A plan's end does not move up with the rest. So it differs from the shifted plan much as it did last time."""
+
+    def reset(self) -> None:
+        self.forget_shortcuts()
         self.planned = np.full((self.problem.rows, len(self.problem.mv)), np.nan)
         """The last plan for the manipulated inputs."""
         self.paths = np.full(self.problem.controlled, np.nan)
@@ -99,15 +107,17 @@ class Planner:
             if steady.failure:
                 notes.append((steady.failure, "no steady-state target was found: economics is left out"))
         left = self.planned.take(problem.starts + min(elapsed, problem.rows), axis=0, mode="clip")
-        guess = (left - situation.inputs[problem.memory, problem.mv]) / problem.mv_scale
+        shifted = ((left - situation.inputs[problem.memory, problem.mv]) / problem.mv_scale).ravel()
         firm, aims = aims.excess_gains, problem.eased(aims, row)
         solve, still = partial(self.solver.solve, situation, deadline), np.zeros(problem.size)
-        for start in (guess.ravel() if np.isfinite(guess).all() else still, still):
+        for start in (shifted + self._tail if np.isfinite(shifted).all() else still, still):
             plan = by_rank(solve, aims, problem.feasible(aims, start), self._ranks, firm)
             if plan.failure != Event.NOT_FINITE:  # the last plan may lead where the model is not defined
                 break
         if plan.failure:
             notes.append((plan.failure, ""))
+        tail = np.where(np.arange(problem.size) >= max(problem.size / 3, len(problem.mv)), plan.x - shifted, 0)
+        self._tail = tail if not plan.failure and np.abs(tail).max() < _SMALL else still
         table = problem.inputs(situation, plan.x)
         self.planned = table[problem.memory :, problem.mv]
         return Decision(plan, aims, table, target)

@@ -22,6 +22,7 @@ _HALVINGS = 20
 _LARGE_PENALTY = 100
 _TOLERANCE = 1e-4  # on the distance from the optimum, in the inputs' scales
 _SLOW = 0.02  # a step's length over the one before, above which the Hessian is renewed
+_LEAST_RATIO, _AGEING = 0.005, 1.1  # of a remembered ratio, which is trusted less each time that it is not checked
 _DAMPING = 1e-9  # keeps the QP strictly convex where moves cost nothing; it does not shift the optimum
 
 
@@ -38,6 +39,7 @@ class SQP:
 
     def reset(self) -> None:
         self._shape: tuple[Floats | None, ...] = (None,)
+        self._ratio = 1.0
         self._is_due = True
         """Whether the Hessian has to be formed again."""
 
@@ -93,8 +95,10 @@ class SQP:
             if self._qp.working[self._hard :].any():
                 promised += penalty - costs(x, expected)[1]
             # Steps shrink geometrically, so what remains after this one is about its length times their ratio.
-            ratio = length / before if before else 1.0
+            # At first that is the ratio which this Hessian last showed, if it has been kept.
+            ratio = length / before if before else 1.0 if is_renewed or iteration > 1 else self._ratio
             self._is_due = self._is_realtime or bool(before and ratio > _SLOW)
+            self._ratio = max(ratio, _LEAST_RATIO) if before else min(_AGEING * ratio, 1)
             if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < _hopeless(cost, penalty):
                 return Plan(x + step, expected, None, iteration)
             for halvings in range(_HALVINGS):

@@ -1,7 +1,7 @@
 """A simulated three-effect falling-film evaporator, on water or skim milk.
 
 It is inspired by the pilot plant of Russell, Bakker and Chaplin (2000), whose equations are not published:
-the equations and numbers here are design choices that give a similar behaviour. docs/evaporator.md lists them.
+the equations and numbers here are design choices that give a similar behaviour. docs/plants.md lists them.
 Inside this file units are SI, with temperatures in °C and pressures in kPa; the flow signals are in L/h.
 """
 
