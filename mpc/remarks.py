@@ -21,7 +21,7 @@ class Remarks:
         self._least = [max(_EXCESS * (v.scale or 0), _SIGMAS * noise.get(name, 0)) for name, v in tuning.cv.items()]
         # Equations hold outside the data too.
         is_learned = any(block.scaled for block in system.graph.blocks.values())
-        self._ranges = {n: system.scales[n][2:] for n in self._names if is_learned and tuning.has_range(n)}
+        self._ranges = {n: system.scales[n][2:4] for n in self._names if is_learned and tuning.has_range(n)}
         low, high = np.array([self._ranges.get(name, (-np.inf, np.inf)) for name in self._names]).T
         room = np.array([_BEYOND if name in tuning.cv else _INPUTS_BEYOND for name in self._names]) * (high - low)
         self._low, self._high = low - room, high + room

@@ -1,6 +1,7 @@
 """The plant graph, its fitted model, and studies of it."""
 
 from .comparison import Comparison, compare
+from .crossvalidation import CrossValidation, cross_validate
 from .discovery.discover import discover
 from .fitness import Fitness, fitness
 from .logs.inspection import Inspection, inspect_log
@@ -13,6 +14,7 @@ from .validation import Validation, validate
 
 __all__ = [
     "Comparison",
+    "CrossValidation",
     "Fitness",
     "Inspection",
     "Model",
@@ -20,6 +22,7 @@ __all__ = [
     "Prepared",
     "Validation",
     "compare",
+    "cross_validate",
     "discover",
     "fitness",
     "inspect_log",

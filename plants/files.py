@@ -45,7 +45,7 @@ def name_of(function: object) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) or np.ndim(value):
         return [_plain(item) for item in value]
     if callable(value):
         return {"function": name_of(value)}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,12 +23,14 @@ from ..subnets.training.data import measured_share
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Fit, train
 from ..subnets.training.stage import tapes
+from .envelope import Envelope
+from .estimates import Estimates
 from .gains.evidence import Evidence
 from .gains.statements import ranges
 from .margins import Margins
 from .model import Model
 from .plant import Plant, outputs_of
-from .records import Logs, frames, record
+from .records import Logs, filled, frames, record, table
 from .spikes import despiked
 
 _PULSE_LAGS = 12  # after its dead time, in which an input's pulse can explain an output's
@@ -58,6 +60,8 @@ class Material:
     logs: Mapping[str, pd.DataFrame]
     stop_logs: Mapping[str, pd.DataFrame]
     is_examined: bool = True
+    blanks: dict[str, int] = field(default_factory=dict)
+    """The empty cells among a table's inputs."""
 
     @cached_property
     def columns(self) -> set[str]:
@@ -74,7 +78,14 @@ class Material:
         require_known(plant.loops, graph.inputs, "an input, in loops")
         inputs = [*graph.inputs, *plant.loops.values()]
         labelled = {**self.logs, **self.stop_logs}.items()
-        return [record(frame, inputs, graph.outputs, plant.clock, plant.signals, label) for label, frame in labelled]
+        if graph.memory:
+            return [record(one, inputs, graph.outputs, plant.clock, plant.signals, label) for label, one in labelled]
+        tables = [table(one, inputs, graph.outputs, plant.clock, plant.signals, label) for label, one in labelled]
+        self.blanks.update({name: sum(int(np.isnan(one[name]).sum()) for one in tables) for name in inputs})
+        means = {
+            name: Scale.of(np.concatenate([one[name] for one in tables[: len(self.logs)]])).centre for name in inputs
+        }
+        return [filled(one, means) for one in tables]
 
     @cached_property
     def _delays(self) -> dict[str, dict[str, int]]:
@@ -116,6 +127,8 @@ class Material:
         notes = [
             f"{count} spike(s) in {name!r} were left out of training." for name, count in self._despiked[1].items()
         ]
+        if blanks := {name: count for name, count in self.blanks.items() if count}:
+            notes.append(f"{sum(blanks.values())} empty cell(s) in {listed(blanks, 4)} count as their column's mean.")
         if self.evidence.replaced:
             notes.append(
                 f"Under feedback the disturbances would have misled the fit. So {listed(self.evidence.replaced)} was "
@@ -146,7 +159,9 @@ class Material:
             frozenset(map(outputs_of, plant.blocks)),
             tuple(fit.steps),
             Frozen(verdicts),
-            Margins(Held(system, records), fit.held),
+            Margins(Held(system, records), fit.held, fit.optimism),
+            Estimates(system, self.lessons[0] if self.is_examined else ()),
+            Envelope(system, records),
             noise=Frozen(_one_step_errors(system, records)),
             sparse=tuple(name for name in plant.outputs if 0 < measured_share(name, records) < 0.5),
             units=Frozen({name: unit for name, unit in units.items() if name in system.scales}),

@@ -63,6 +63,8 @@ class Margins:
 
     whole: Held | None = None
     held: Sequence[Held] = ()
+    optimism: float = 1
+    """Where no rows were held out: the squared error to expect on new ones, over that on these."""
     known: Mapping[str, Floats] | None = None
 
     @cached_property
@@ -78,7 +80,7 @@ class Margins:
             table = np.fmax(*(np.array(list(map(_quantiles, errors))) for errors in (own, pooled)))
             if np.isfinite(table).any():
                 # Looking further ahead is never surer. Where a record was too short, the free run stands in.
-                widths[name] = np.fmax.accumulate(np.where(np.isnan(table), table[-1], table))
+                widths[name] = self.optimism**0.5 * np.fmax.accumulate(np.where(np.isnan(table), table[-1], table))
         return widths
 
     def at(self, name: str, steps: Floats, coverage: float) -> Floats:

@@ -20,11 +20,13 @@ from ..subnets.graph.system import System
 from ..subnets.graph.tape import Tape
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Step
+from .envelope import Envelope
+from .estimates import Estimates
 from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
 from .gains.statements import gain_of
 from .margins import COVERAGES, HORIZONS, Margins
 from .plant import Name, Plant, outputs_of
-from .records import Logs, frames, record
+from .records import Logs, filled, frames, record, table
 from .responses import linearised, responses
 
 
@@ -43,6 +45,8 @@ class Model:
     _steps: tuple[Step, ...] = ()
     _verdicts: Mapping[Pair, Verdict] = field(default_factory=dict)
     _margins: Margins = field(default_factory=Margins)
+    _estimates: Estimates = field(default_factory=Estimates)
+    _envelope: Envelope = field(default_factory=Envelope)
     _: KW_ONLY
     noise: Mapping[str, float] = field(default_factory=dict)
     """Each measured output's one-step RMSE on the training data."""
@@ -85,6 +89,10 @@ class Model:
         """The physics parameters, by name."""
         system = self.system
         return Frozen({name: float(system.values[owner, name]) for owner, name in system.parameters if not owner})
+
+    def estimates(self, *, coverage: float = 0.95) -> pd.DataFrame:
+        """The physics parameters with their confidence intervals, and why any of them is not identified."""
+        return self._estimates.table(self.system, coverage)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -135,7 +143,8 @@ class Model:
         """This model with some physics parameters set by hand."""
         require_known(values, self.parameters, "a physics parameter")
         changed = {((), name): np.array(finite(value, name)) for name, value in values.items()}
-        return replace(self, _system=replace(self.system, values={**self.system.values, **changed}))
+        system = replace(self.system, values={**self.system.values, **changed})
+        return replace(self, _system=system, _estimates=Estimates())
 
     def fit(self, log: Logs, *, stop: Logs | None = None, refit: bool = False, **options: Any) -> "Model":
         """Train the blocks that are not fitted yet, inside the graph; with `refit`, all of them afresh."""
@@ -255,7 +264,9 @@ class Model:
             for name, value in dict({} if initial is None else initial).items()
         }
         require_known(given, self.outputs, "an output of the model")
-        series = record(log, self.system.graph.inputs, self.outputs, self.plant.clock, self.plant.signals)
+        read = record if self.system.graph.memory else table
+        series = read(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals)
+        series = filled(series, {name: self.system.scales[name].centre for name in self.inputs})
         tape = tape_of(self.system, series, rows, given, at_rest=True)
         return with_estimated_start(self.system, tape, rows, self.system.theta)
 

@@ -9,7 +9,7 @@ from ..subnets.arrays import Floats
 from ..subnets.errors import DataError, suggestion
 from ..subnets.graph.tape import Record
 from .clock import Clock
-from .logs.signals import with_signals
+from .logs.signals import sources, spans_time, with_signals
 
 Logs = pd.DataFrame | Sequence[pd.DataFrame]
 
@@ -39,21 +39,39 @@ def _column(frame: pd.DataFrame, name: str, label: str) -> Floats:
     return values
 
 
-def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
+def _require_input(frame: pd.DataFrame, name: str, label: str) -> None:
     if name not in frame:
         raise DataError(
             f"The input {name!r} is not a column of {label}, and no block predicts it. "
             f"{suggestion(name, frame.columns)}"
         )
+
+
+def _held(frame: pd.DataFrame, name: str, label: str) -> Floats:
+    _require_input(frame, name, label)
     series = pd.Series(_column(frame, name, label))
-    held = series.ffill(limit=MAX_INPUT_GAP).bfill(limit_area="outside", limit=MAX_INPUT_GAP).to_numpy()
-    if (missing := np.isnan(held)).any():
+    return series.ffill(limit=MAX_INPUT_GAP).bfill(limit_area="outside", limit=MAX_INPUT_GAP).to_numpy()
+
+
+def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
+    if (missing := np.isnan(held := _held(frame, name, label))).any():
         raise DataError(
             f"The input {name!r} has no value for more than {MAX_INPUT_GAP} rows around row {missing.argmax()} of "
             f"{label}. prepare(log, inputs=[...]) holds tags that are logged slowly or on change, and splits the log "
             "at real gaps."
         )
     return held
+
+
+def _require_rows(frame: pd.DataFrame, label: str) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
+    if not len(frame):
+        raise DataError(f"There are no rows in {label}.")
+
+
+def _outputs(frame: pd.DataFrame, names: Sequence[str], label: str) -> dict[str, Floats]:
+    return {name: _column(frame, name, label) if name in frame else np.full(len(frame), np.nan) for name in names}
 
 
 def record(
@@ -65,11 +83,42 @@ def record(
     label: str = "the log",
 ) -> Record:
     """The inputs, and the outputs with NaN where they are not measured."""
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
-    if not len(frame):
-        raise DataError(f"There are no rows in {label}.")
+    _require_rows(frame, label)
     clock.check(frame.index, label)
     frame = with_signals(frame, signals, clock, [*inputs, *outputs], optional=outputs)
-    held, unmeasured = {name: _input(frame, name, label) for name in inputs}, np.full(len(frame), np.nan)
-    return held | {name: _column(frame, name, label) if name in frame else unmeasured for name in outputs}
+    return {name: _input(frame, name, label) for name in inputs} | _outputs(frame, outputs, label)
+
+
+def is_timed(frame: pd.DataFrame, clock: Clock) -> bool:
+    """Whether the rows are samples at `clock`'s pace, and not batches."""
+    try:
+        clock.check(frame.index, "")
+    except DataError:
+        return False
+    return not pd.api.types.is_integer_dtype(frame.index)
+
+
+def table(
+    frame: pd.DataFrame,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    clock: Clock,
+    signals: Mapping[str, str],
+    label: str = "the log",
+) -> Record:
+    """As `record`, for a plant with no memory. Any index will do, and inputs may be NaN."""
+    _require_rows(frame, label)
+    derived = [name for name in sources(inputs, signals, frame.columns) if name in signals and name not in frame]
+    if any(spans_time(signals[name]) for name in derived):
+        clock.check(frame.index, label)
+    frame = with_signals(frame, signals, clock, [*inputs, *outputs], optional=outputs)
+    for name in inputs:
+        _require_input(frame, name, label)
+        if not frame[name].notna().to_numpy().any() and len(frame) > MAX_INPUT_GAP:
+            raise DataError(f"The input {name!r} has no value in {label}. Fill it in, or leave it out of the plant.")
+    read = _held if is_timed(frame, clock) else _column
+    return {name: read(frame, name, label) for name in inputs} | _outputs(frame, outputs, label)
+
+
+def filled(rows: Record, means: Mapping[str, float]) -> Record:
+    return {**rows, **{name: np.where(np.isnan(rows[name]), mean, rows[name]) for name, mean in means.items()}}

@@ -18,6 +18,8 @@ from ..subnets.frozen import Frozen
 from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.system import Scale, System, declared
 from ..subnets.training.schedule import Step
+from .envelope import Envelope, Shape
+from .estimates import Doubt, Estimates
 from .files import as_json, name_of, write
 from .gains.evidence import Verdict
 from .keywords import KINDS, block_from, table_of
@@ -55,6 +57,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "noise": model.noise,
         "sparse": model.sparse,
         "margins": {name: widths.tolist() for name, widths in model._margins.widths.items()},
+        "estimates": {name: doubt._asdict() for name, doubt in model._estimates.doubts.items()},
+        "envelope": model._envelope.shape and model._envelope.shape._asdict(),
         "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model._verdicts.items()],
         "notes": model.notes,
         "data_hash": model.data_hash,
@@ -168,6 +172,8 @@ def _model(description: dict[str, Any], archive: zipfile.ZipFile, code: list[Cal
         steps,
         Frozen(verdicts),
         Margins(known=widths),
+        Estimates(known={name: Doubt.of(**doubt) for name, doubt in description["estimates"].items()}),
+        Envelope(known=description["envelope"] and Shape.of(system, **description["envelope"])),
         noise=Frozen(noise),
         sparse=tuple(map(str, description["sparse"])),
         units=units,

@@ -11,10 +11,11 @@ from ..subnets import ARX, CalandriaError, DataError
 from ..subnets.arrays import squared_errors
 from ..subnets.errors import listed
 from .comparison import BASELINE, Comparison, compare, logged
+from .crossvalidation import MODEL
 from .model import Model
 from .records import Logs, frames
 
-MODEL, LINEAR = "model", "least-squares ARX"
+LINEAR = "least-squares ARX"
 _LAGS = 30
 
 

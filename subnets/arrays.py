@@ -65,6 +65,12 @@ times.defjvps(
 )
 
 
+def within(values: Array, low: Array, high: Array) -> Array:
+    """`jnp.clip` halves the slope of a value that lies just on its limit, as a product at the start of a batch does."""
+    values = jnp.where(values < low, low, values) if np.isfinite(low).any() else values
+    return jnp.where(values > high, high, values) if np.isfinite(high).any() else values
+
+
 def padded(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:
     """`array` in the leading corner of a larger one."""
     array = np.asarray(array)

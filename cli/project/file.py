@@ -160,7 +160,7 @@ def _require_quoted(table: Any, where: str) -> None:
     inner = [
         key
         for key, value in table.items()
-        if isinstance(value, dict) and key.lower() not in ("reads", "params", "initial")
+        if isinstance(value, dict) and key.lower() not in ("reads", "params", "bounds", "initial")
     ]
     if inner and len(inner) == len(table):
         group, name = where[1:-1].split(".", 1)

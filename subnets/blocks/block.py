@@ -11,6 +11,7 @@ from ..arrays import Array, Flags, Floats
 
 Outputs = tuple[str, ...]
 Kernel = Callable[[dict[str, Array], Array], Array]
+OPEN = (-np.inf, np.inf)
 
 
 class Tap(NamedTuple):
@@ -34,6 +35,9 @@ class Parameter:
     """A typical magnitude, in which the trainer measures its steps."""
     saturates: bool = False
     """Whether it weighs a bounded term, which is flat far from the data. The graph must be stable without it."""
+    bounds: tuple[float, float] = OPEN
+    adapts: bool = False
+    """Whether a soft sensor may correct it from lab results."""
 
 
 class Block(ABC):
@@ -55,6 +59,11 @@ class Block(ABC):
     def is_rate(self) -> bool:
         """Whether the kernel gives the rate of change of the outputs, for the graph to integrate."""
         return False
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Within which the graph keeps the outputs that it integrates."""
+        return OPEN
 
     @property
     def stacks(self) -> bool:
@@ -97,6 +106,10 @@ class Block(ABC):
     def merged(self, members: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
         """The parameters of the average, from those of its members."""
         return dict(members[0])
+
+    def connection_weights(self, values: Mapping[str, Floats]) -> Floats | None:
+        """``[outputs, taps]``: the products of the weights along every path from a tap, summed. None if it has none."""
+        return None
 
     def initial_values(self, outputs: Outputs) -> Mapping[str, float]:
         """Where outputs start when a record has no reading of them."""

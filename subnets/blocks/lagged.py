@@ -19,6 +19,7 @@ MAX_MEMBERS = 20
 # weights lets the net add to the linear path only what the data insists on.
 _WEIGHT_SPREAD, _THRESHOLD_SPREAD = 0.35, 0.5
 _PRIORS = {"bias": 1.0, "linear": 1.0, "hidden": 0.3, "threshold": 0.3, "output": 0.02}
+_DIRECT = ("bias", "linear", "output")  # the prediction is linear in these
 
 Lags = int | Sequence[int]
 Reads = Sequence[str] | Mapping[str, Lags]
@@ -125,9 +126,12 @@ class Lagged(Block):
         }
         priors = _PRIORS if self.has_linear_path else dict.fromkeys(masks, np.inf)
         return {
-            name: Parameter(mask, self.is_trained, priors[name], saturates=name == "output")
+            name: Parameter(mask, self.is_trained, priors[name], saturates=name == "output", adapts=name in _DIRECT)
             for name, mask in masks.items()
         }
+
+    def connection_weights(self, values: Mapping[str, Floats]) -> Floats:
+        return values["linear"] + values["output"] @ values["hidden"]
 
     def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         """Least squares on the linear path with a silent net beside it; without that path, a random net."""

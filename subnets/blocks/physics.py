@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, within
 from ..errors import StructureError, finite, require_known
 from ..expression import Expression
 from ..frozen import Frozen
-from .block import Block, Kernel, Outputs, Parameter, Tap
+from .block import OPEN, Block, Kernel, Outputs, Parameter, Tap
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class _Equation:
 
     source: Expression | Callable[..., Array]
     reads: tuple[str, ...]
-    positional: bool = False
+    positional: bool
+    limits: tuple[float, float]
 
     def __call__(self, parameters: dict[str, Array], x: Array) -> Array:
         signals = [x[i] for i in range(len(self.reads))]
@@ -29,7 +30,22 @@ class _Equation:
             result = self.source(named)
         else:
             result = self.source(*signals, **parameters) if self.positional else self.source(**named)
-        return jnp.ravel(jnp.asarray(result, dtype=x.dtype))
+        return within(jnp.ravel(jnp.asarray(result, dtype=x.dtype)), *self.limits)
+
+
+Range = tuple[float | None, float | None]
+
+
+def _closed(given: Range, what: str) -> tuple[float, float]:
+    if not isinstance(given, Sequence) or len(given) != 2:
+        raise StructureError(f"Give {what} as a low and a high value, not {given!r}.")
+    low, high = (
+        edge if value in (None, edge) else finite(value, f"Each of {what}")
+        for value, edge in zip(given, OPEN, strict=True)
+    )
+    if low >= high:
+        raise StructureError(f"Of {what}, {low:g} is not below {high:g}. Exchange them.")
+    return low, high
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,11 @@ class Physics(Block):
     """Parameters and their starting values. A plant's physics blocks share them by name."""
     fixed: Sequence[str] = ()
     """The parameters that a fit leaves alone."""
+    bounds: Mapping[str, Range] = field(default_factory=dict)
+    """For parameters, the least and the greatest value that a fit may give them. None or infinity leaves one open."""
+    low: float | None = None
+    """The least value of the signal itself: 0 for a concentration."""
+    high: float | None = None
     algebraic: bool = False
     reads: Sequence[str] | None = None
     """Signals to pass to a function by position, for tags that cannot be the names of arguments."""
@@ -66,7 +87,13 @@ class Physics(Block):
         if isinstance(self.initial, Mapping):
             object.__setattr__(self, "initial", Frozen(self.initial))
         require_known(params, self._names(), "a name in the equation")
-        require_known(self.fixed, params, "one of params")
+        require_known([*self.fixed, *self.bounds], params, "one of params")
+        bounds = {name: _closed(given, f"the bounds of {name!r}") for name, given in self.bounds.items()}
+        object.__setattr__(self, "bounds", Frozen(bounds))
+        for name, (low, high) in bounds.items():
+            if not low <= params[name] <= high:
+                raise StructureError(f"{name!r} starts at {params[name]:g}, outside its bounds. Start it within them.")
+        _closed((self.low, self.high), "low and high")
 
     def _names(self) -> tuple[str, ...]:
         if isinstance(self.equation, str):
@@ -90,13 +117,22 @@ class Physics(Block):
         return not self.algebraic
 
     @property
+    def limits(self) -> tuple[float, float]:
+        return _closed((self.low, self.high), "low and high")
+
+    @property
     def shared(self) -> Mapping[str, float]:
         return self.params
 
     def sharing(self, pool: Mapping[str, Block]) -> Block:
         borrowed = {name: pool[name].shared[name] for name in self._names() if name in pool}
-        fixed = [name for name in borrowed if not pool[name].parameters(())[name].trained]
-        return replace(self, params=borrowed, fixed=list(dict.fromkeys([*self.fixed, *fixed])))
+        declared = {name: pool[name].parameters(())[name] for name in borrowed}
+        fixed = dict.fromkeys([*self.fixed, *(name for name, own in declared.items() if not own.trained)])
+        bounds = {name: own.bounds for name, own in declared.items() if own.bounds != OPEN}
+        for name in self.bounds.keys() & bounds.keys():
+            if self.bounds[name] != bounds[name]:
+                raise StructureError(f"Two blocks give {name!r} different bounds. State them once.")
+        return replace(self, params=borrowed, fixed=list(fixed), bounds=bounds)
 
     def initial_values(self, outputs: Outputs) -> Mapping[str, float]:
         if self.initial is None:
@@ -107,16 +143,21 @@ class Physics(Block):
 
     @property
     def kernel(self) -> Kernel:
-        if isinstance(self.equation, str):
-            return _Equation(Expression(self.equation), self._signals())
-        return _Equation(self.equation, self._signals(), positional=self.reads is not None)
+        source = Expression(self.equation) if isinstance(self.equation, str) else self.equation
+        return _Equation(source, self._signals(), self.reads is not None, self.limits if self.algebraic else OPEN)
 
     def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
         return tuple(Tap(signal, 0) for signal in self._signals())
 
     def parameters(self, outputs: Outputs) -> dict[str, Parameter]:
         return {
-            name: Parameter(np.ones((), bool), trained=name not in self.fixed, size=abs(value) or 1.0)
+            name: Parameter(
+                np.ones((), bool),
+                trained=name not in self.fixed,
+                size=abs(value) or 1.0,
+                bounds=_closed(self.bounds.get(name, OPEN), name),
+                adapts=name not in self.fixed,
+            )
             for name, value in self.params.items()
         }
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, within
 from ..blocks.block import Kernel, Outputs
 
 Key = tuple[Outputs, str]
@@ -44,6 +44,7 @@ class Member(NamedTuple):
     reads: tuple[str, ...]
     outputs: Outputs
     is_rate: bool
+    limits: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,12 @@ class Integrator:
     def size(self) -> int:
         return sum(len(member.outputs) for member in self.members if member.is_rate)
 
+    def _limited(self, states: Array) -> Array:
+        limits = [member.limits for member in self.members if member.is_rate for _ in member.outputs]
+        return within(states, *np.transpose(limits))
+
     def rates(self, parameters: dict[Key, Array], scalings: Array, states: Array, held: Array) -> Array:
-        values = dict(zip(self.signals, [*states, *held], strict=True))
+        values = dict(zip(self.signals, [*self._limited(states), *held], strict=True))
         rates = []
         for member, scaling in zip(self.members, scalings, strict=True):
             own = {key[1]: parameters[key] for key in member.keys}
@@ -80,6 +85,7 @@ class Integrator:
             (start, slope, end), (reach, share, is_last) = carry, tableau
             slope = self.rates(parameters, scalings, start + reach * h * slope, held)
             end = end + share * h * slope
+            end = jnp.where(is_last, self._limited(end), end)
             return (jnp.where(is_last, end, start), slope, end), None
 
         columns = [0, 0.5, 0.5, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6], [False, False, False, True]

@@ -35,15 +35,15 @@ def tape_of(system: System, record: Record, rows: int | None, given: Mapping[str
     """A record's tape, with a first value for each signal that has dynamics.
 
     In order of preference: `given`, that row's reading, the block's own initial value, the first reading within `rows`,
-    the value `at_rest` under the first inputs, and the training mean. For a hidden signal, the last two are only
-    guesses, which `with_estimated_start` improves.
+    where the training runs began, the value `at_rest` under the first inputs, and the training mean. For a hidden
+    signal, the last two are only guesses, which `with_estimated_start` improves.
     """
     graph, start = system.graph, {}
     dynamic = [name for name in (*graph.outputs, *graph.states) if name not in graph.static]
     for name in graph.outputs:
         readings = record[name][:rows]
         stated = graph.blocks[graph.owner[name]].initial_values(graph.owner[name]).get(name, np.nan)
-        later = [stated, *readings[np.isfinite(readings)][:1]] if name in dynamic else []
+        later = [stated, *readings[np.isfinite(readings)][:1], system.scales[name].first] if name in dynamic else []
         for value in (given.get(name, np.nan), *readings[:1], *later):
             if np.isfinite(value):
                 start.setdefault(name, float(value))

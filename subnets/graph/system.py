@@ -22,6 +22,8 @@ class Scale(NamedTuple):
     spread: float = 1.0
     low: float = -np.inf
     high: float = np.inf
+    first: float = np.nan
+    """For a signal that is rarely read: where the runs began, if they began alike, as batches do."""
 
     @classmethod
     def of(cls, readings: Floats) -> "Scale":
@@ -30,6 +32,19 @@ class Scale(NamedTuple):
             return cls()
         centre, low, high = float(readings.mean()), float(readings.min()), float(readings.max())
         return cls(centre, float(readings.std()) if high > low else abs(centre) or 1.0, low, high)
+
+
+class Free(NamedTuple):
+    """The entries of some parameter arrays."""
+
+    places: Ints
+    """In `theta`."""
+    arrays: Ints
+    """The number of each one's array."""
+    priors: Floats
+    sizes: Floats
+    low: Floats
+    high: Floats
 
 
 def declared(graph: Graph, blocks: Iterable[Outputs]) -> dict[Key, Parameter]:
@@ -78,16 +93,11 @@ class System:
         """A block's own states are standardised by its start."""
         return replace(self, scales=dict.fromkeys(self.graph.states, Scale()) | dict(self.scales))
 
-    def free(self, keys: Collection[Key]) -> tuple[Ints, Ints, Floats, Floats]:
-        """The places in `theta` of the arrays `keys`, with each entry's array by number, its prior and its size."""
+    def free(self, keys: Collection[Key]) -> Free:
         chosen = [(self.places[key][p.mask], p) for key, p in self.parameters.items() if key in keys]
         counts = [len(place) for place, _ in chosen]
-        return (
-            np.concatenate([place for place, _ in chosen]),
-            np.repeat(np.arange(len(chosen)), counts),
-            np.repeat([parameter.prior for _, parameter in chosen], counts),
-            np.repeat([parameter.size for _, parameter in chosen], counts),
-        )
+        table = np.repeat([(p.prior, p.size, *p.bounds) for _, p in chosen], counts, axis=0)
+        return Free(np.concatenate([place for place, _ in chosen]), np.repeat(np.arange(len(chosen)), counts), *table.T)
 
     def centres(self, signals: Iterable[str]) -> Floats:
         return np.array([self.scales[name].centre for name in signals])
@@ -132,6 +142,6 @@ class System:
         for outputs in node.blocks:
             block, keys = self.graph.blocks[outputs], tuple(declared(self.graph, [outputs]))
             reads = tuple(tap.signal for tap in block.taps(outputs))
-            members.append(Member(Scaled(block.kernel), keys, reads, outputs, block.is_rate))
+            members.append(Member(Scaled(block.kernel), keys, reads, outputs, block.is_rate, block.limits))
         kernel = Integrator(tuple(members), tuple(tap.signal for tap in node.taps), self.substeps)
         return kernel, places, ([self.scaling(outputs) for outputs in node.blocks], self.sample_time)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ..arrays import float64
-from ..blocks.block import Block, Outputs, Tap
+from ..blocks.block import OPEN, Block, Outputs, Tap
 from ..blocks.physics import Physics
 from ..errors import StructureError, listed
 from ..expression import Expression
@@ -68,7 +68,8 @@ def _with_shared_parameters(blocks: Mapping[Outputs, Block]) -> dict[Outputs, Bl
                     f"The parameter {name!r} starts at both {other:g} and {value:g}. Blocks share parameters "
                     "by name: give it one value, or rename one of them."
                 )
-            if not block.parameters(())[name].trained:
+            own, chosen = (one.parameters(())[name] for one in (block, pool[name]))
+            if not own.trained or (chosen.trained and own.bounds != OPEN):
                 pool[name] = block
     return {outputs: block.sharing(pool) for outputs, block in blocks.items()}
 

@@ -15,6 +15,7 @@ from ..graph.wiring import Graph
 
 _HELD_OUT = 5  # one part in
 _LEAST_STOPPING_ROWS = 10
+_ALIKE = 0.3  # of a signal's spread: that of the first readings of runs that begin alike
 
 
 @float64
@@ -31,6 +32,10 @@ def with_bridged_inputs(graph: Graph, records: Sequence[Record]) -> list[Record]
 def with_scales(system: System, records: Sequence[Record]) -> System:
     """Scales for the signals that have none. Fitted blocks rely on the old ones."""
     scales = {name: Scale.of(np.concatenate([record[name] for record in records])) for name in records[0]}
+    for name, scale in scales.items():
+        firsts = [] if is_dense(name, records) else [v for r in records for v in r[name][np.isfinite(r[name])][:1]]
+        if len(firsts) > 1 and np.std(firsts) < _ALIKE * scale.spread:
+            scales[name] = scale._replace(first=float(np.median(firsts)))
     return replace(system, scales=scales | dict(system.scales)).with_state_scales()
 
 
@@ -57,10 +62,16 @@ def hold_out(
 ) -> tuple[list[Record], list[Record]]:
     """A fifth of each record, for stopping: the last for fold 0, and earlier ones for the other folds.
 
-    Of many short records, every fifth is held out whole. There is none where that would be too little to judge by.
+    Of a table every fifth row is held out, since it may be sorted. Of many short records, every fifth is held out
+    whole. There is none where that would be too little to judge by.
     """
     train, stop = [], []
-    if 2 * _HELD_OUT * max(map(length, records)) <= sum(map(length, records)):
+    if not warmup:
+        for record in records:
+            is_held = np.arange(length(record)) % _HELD_OUT == (fold - 1) % _HELD_OUT
+            for group, rows in ((train, ~is_held), (stop, is_held)):
+                group.append({name: series[rows] for name, series in record.items()})
+    elif 2 * _HELD_OUT * max(map(length, records)) <= sum(map(length, records)):
         # By content, so that the order in which they were given does not matter.
         ranked = sorted(records, key=lambda record: (length(record), np.nansum(record[outputs[0]])))
         for i, record in enumerate(ranked):

@@ -15,7 +15,6 @@ _ATTEMPTS = 12
 _MOST_TURN = 0.75  # of a step's length
 _BENDS, _BENDABLE, _OVERSHOOT = 5, 0.05, 1.05
 _FIRST_DAMPING = 1e-5  # of the Hessian's mean diagonal
-_CONVERGED = 1e-7  # relative fall in cost
 
 
 def _steadied(objective: Objective, x: Floats, step: Floats, solve: Callable[[Floats], Floats]) -> Floats | None:
@@ -68,6 +67,6 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
         else:
             return
         yield trial
-        if fall < _CONVERGED * cost:
+        if objective.is_converged(fall, cost):
             return
         point = trial

@@ -1,13 +1,13 @@
-"""What both trainers minimise: the weighted free-run error over windows, plus a ridge towards the start."""
+"""What every trainer minimises: the weighted free-run error over windows, plus a ridge towards the start."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
 from ..graph.rollout import PIECE, Run, rollout
@@ -25,6 +25,8 @@ _SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
 _MANY = 40  # parameters, from which a sketch pays
 _RENEWED = 4  # records
 _PROBE = 0.1  # of a step, for its second derivative
+_CONVERGED = 1e-7  # relative fall in cost
+_MOST_ALIKE = 0.98
 
 
 class Point(NamedTuple):
@@ -33,9 +35,13 @@ class Point(NamedTuple):
     squares: Floats
     """Each signal's sum of squared errors."""
     runs: list[Run]
+    shifts: Array = None
+    """Of the windows' first states, where an objective fits them."""
 
 
 class Objective:
+    _short_runs, _is_pinned = True, False
+
     def __init__(
         self,
         system: System,
@@ -47,7 +53,9 @@ class Objective:
         looseness: float = 1,
     ) -> None:
         self.program, self._start = system.program, system.theta
-        self.free, self._arrays, priors, self.sizes = system.free(keys)
+        self.free, self._arrays, priors, self.sizes, *bounds = system.free(keys)
+        self._least, self._most = (np.array(bounds) - self._start[self.free]) / self.sizes
+        self._bounds = bounds
         self._priors = looseness * priors / self.sizes
         self.ridge = self._priors**-2
         self._guard = Guard(system, self.free, max(len(tape.readings) for tape in tapes)) if stable else None
@@ -56,26 +64,65 @@ class Objective:
         self._tapes = [with_estimated_start(system, tape, None, self._start) for tape in tapes]
         self._turns = cycle(range(len(tapes)))
         self._has_hidden = any(tape.unknown.any() for tape in tapes)
-        self._batches = batches(system, self._tapes, window, self._start)
-        self._counts = np.sum([windows.weights.sum((0, 1)) for windows, _ in self._batches], axis=0)
+        self._cut(self._start)
         self._variances = system.spreads(system.graph.row) ** 2
         self._weights = 1 / self._variances
 
+    def _cut(self, theta: Floats) -> None:
+        windowed, whole = "long and short" if self._short_runs else "long", "pinned" if self._is_pinned else "whole"
+        self._batches = batches(self._system, self._tapes, self._window, theta, windowed if self._window else whole)
+        self._counts = np.sum([windows.weights.sum((0, 1)) for windows, _ in self._batches], axis=0)
+
+    def phases(self) -> Iterator[bool]:
+        """Easier problems may lead up to the real one. Each is set up in turn, and says whether it is the last."""
+        yield True
+
+    def _from_assay_to_assay(self) -> Iterator[bool]:
+        """A poor start can lead a whole batch astray, and leave no slope to come back by. Windows are safe."""
+        self._is_pinned = not self._window and bool(self._system.graph.line)
+        self._cut(self._start)
+        yield False
+        self._is_pinned = False
+        self._cut(self._start)
+
+    def is_converged(self, fall: float, cost: float) -> bool:
+        return fall < _CONVERGED * cost
+
+    @property
+    def optimism(self) -> float:
+        """The squared error to expect on new rows, over that on these. One where it is not known."""
+        return 1
+
+    def bounded(self, x: Floats) -> Floats:
+        return np.clip(x, self._least, self._most)
+
     def theta(self, x: Floats) -> Floats:
         theta = self._start.copy()
-        theta[self.free] += x * self.sizes
+        theta[self.free] = np.clip(theta[self.free] + x * self.sizes, *self._bounds)
         return theta
 
-    def _runs(self, x: Floats) -> list[Run]:
-        theta = self.theta(x)
-        return [rollout(self.program, theta, w.line, w.exogenous, w.forced) for w, _ in self._batches]
+    def _runs(self, x: Floats, batches: Sequence[Windows] = ()) -> list[Run]:
+        theta, batches = self.theta(x), batches or [windows for windows, _ in self._batches]
+        return [rollout(self.program, theta, w.line, w.exogenous, w.forced) for w in batches]
+
+    def _errors(self, runs: Sequence[Run]) -> Iterator[tuple[Floats, Floats]]:
+        """Each batch's, with their weights."""
+        for (windows, _), run in zip(self._batches, runs, strict=True):
+            yield np.where(windows.weights > 0, np.asarray(run.rows) - windows.targets, 0), windows.weights
+
+    def _scored(self, x: Floats, runs: list[Run]) -> Point:
+        squares = np.sum([(weights * errors**2).sum((0, 1)) for errors, weights in self._errors(runs)], axis=0)
+        return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
     def at(self, x: Floats) -> Point:
-        runs, squares = self._runs(x), np.zeros(len(self._weights))
-        for (windows, _), run in zip(self._batches, runs, strict=True):
-            errors = np.where(windows.weights > 0, np.asarray(run.rows) - windows.targets, 0)
-            squares += (windows.weights * errors**2).sum((0, 1))
-        return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
+        return self._scored(self.bounded(x), self._runs(x))
+
+    def alike(self, point: Point) -> Floats:
+        """For each signal, how many readings in a row tell as much as one, since their errors follow each other."""
+        errors, weights = (np.concatenate(part) for part in zip(*self._errors(point.runs), strict=True))
+        series = [errors[..., i][weights[..., i] > 0] for i in range(len(self._counts))]
+        likeness = np.clip(np.nan_to_num([e[1:] @ e[:-1] / (e @ e + 1e-300) for e in series]), 0, _MOST_ALIKE)
+        return (1 + likeness) / (1 - likeness)
 
     def _sample(self, point: Point) -> None:
         self._rows = sampled(
@@ -134,7 +181,7 @@ class Objective:
             # Readings correct a block's own states anyway, so there a few records at a time are enough.
             for i in islice(self._turns, min(count, _RENEWED) if system.graph.states else count):
                 self._tapes[i] = with_estimated_start(system, self._guesses[i], None, theta)
-            self._batches = batches(system, self._tapes, self._window, theta)
+            self._cut(theta)
             point = self.at(point.x)
         self._sample(point)
         if self._guard:
@@ -159,8 +206,7 @@ class Objective:
             return Sketch(self.program, self.free, rows, self._counts > 0, windows)
         return None
 
-    def normal(self, point: Point) -> tuple[Floats, Floats]:
-        """Half the cost's Gauss–Newton Hessian, and half its gradient."""
+    def _squares_normal(self, point: Point) -> tuple[Floats, Floats]:
         theta, size = self.theta(point.x), len(self.free)
         if self._sketch:
             hessian, gradient = self._sketch.normal(theta, self.weighted(), point.runs)
@@ -171,8 +217,17 @@ class Objective:
                 hessian += np.asarray(parts[0])
                 gradient += np.asarray(parts[1])
         hessian *= np.outer(self.sizes, self.sizes)
-        hessian[np.diag_indices_from(hessian)] += self.ridge
-        return hessian, gradient * self.sizes + self.ridge * point.x
+        return hessian, gradient * self.sizes
+
+    def normal(self, point: Point) -> tuple[Floats, Floats]:
+        """Half the cost's Gauss–Newton Hessian, and half its gradient. What presses on a bound is held there."""
+        hessian, gradient = self._squares_normal(point)
+        gradient += self.ridge * point.x
+        held = np.flatnonzero(np.where(gradient > 0, point.x <= self._least, point.x >= self._most))
+        diagonal = hessian.diagonal() + self.ridge
+        hessian[held], hessian[:, held], gradient[held] = 0, 0, 0
+        hessian[np.diag_indices_from(hessian)] = diagonal
+        return hessian, gradient
 
     def bending(self, point: Point, step: Floats) -> Floats:
         """J'W times the errors' second derivative along `step`. It is zero where no sketch holds J."""

@@ -16,9 +16,9 @@ class Training:
     seed: int = 0
     restarts: int = 2
     """Random starts of each net. Every second one has a looser ridge. Held-out error picks one to go on."""
-    trainer: Literal["levenberg", "adam"] = "levenberg"
+    trainer: Literal["levenberg", "adam", "conjugate"] = "levenberg"
     iterations: int | None = None
-    """The most for any one stage: by default 100 for Levenberg–Marquardt and 2000 for Adam."""
+    """The most for any one stage: by default 100 for Levenberg–Marquardt and 2000 for the others."""
     joint: bool = True
     """After the blocks have been trained one by one, train them together."""
     window: int | None = 128
@@ -29,7 +29,7 @@ class Training:
     """Where to run the blocks and restarts. The result does not depend on it."""
 
     def __post_init__(self) -> None:
-        require_known([self.trainer], ["levenberg", "adam"], "a trainer")
+        require_known([self.trainer], ["levenberg", "adam", "conjugate"], "a trainer")
         whole(self.seed, "seed", 0)
         whole(self.restarts, "restarts", 1, 1000)
         for name, low in (("iterations", 0), ("window", 2)):
@@ -41,7 +41,7 @@ class Training:
         if self.trainer == "levenberg":
             most = self.iterations or 100
             return islice(levenberg_marquardt(objective, start), most), most
-        from .adam import STEPS_PER_POINT, adam  # optax takes a while to import
+        from . import descent  # optax takes a while to import
 
         steps = self.iterations or 2000
-        return adam(objective, start, steps), -(-steps // STEPS_PER_POINT)
+        return getattr(descent, self.trainer)(objective, start, steps), -(-steps // descent.STEPS_PER_POINT)

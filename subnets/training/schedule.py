@@ -14,8 +14,12 @@ from ..graph.system import System, declared
 from ..graph.tape import Record
 from ..graph.wiring import Graph
 from . import data
+from .bayesian import Bayesian
+from .calibration import Calibration
 from .committee import Committee, Held
+from .objective import Objective
 from .options import Training
+from .rates import with_hidden_scales
 from .stage import LOOSE, MARGIN, Outcome, Stage, free_run_error, outcomes_of, tapes
 from .starting import started
 
@@ -36,6 +40,7 @@ class Fit(NamedTuple):
     system: System
     steps: Sequence[Step]
     held: Sequence[Held]
+    optimism: float = 1
 
 
 def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = None) -> list[Step]:
@@ -43,13 +48,25 @@ def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = No
     return [Step(name, i, o.iterations, o.error, winner is None or o is winner) for i, o in enumerate(outcomes)]
 
 
-def _with_looser(stages: Sequence[Stage]) -> list[Stage]:
-    """Every second restart has wider priors."""
-    return [replace(stage, looseness=LOOSE ** (i % 2)) for i, stage in enumerate(stages)]
+def _winner(stages: Sequence[Stage], outcomes: Sequence[Outcome]) -> Outcome:
+    pairs = zip(stages, outcomes, strict=True)
+    return min(pairs, key=lambda pair: pair[1].error * MARGIN ** (pair[0].looseness > 1))[1]
 
 
-def _winner(outcomes: Sequence[Outcome]) -> Outcome:
-    return min(enumerate(outcomes), key=lambda entry: entry[1].error * MARGIN ** (entry[0] % 2))[1]
+def _is_scarce(graph: Graph, learners: Collection[Outputs], records: Sequence[Record]) -> bool:
+    """Whether nets have to learn from a table or from assays. Those without priors, and committees, stop early."""
+    nets = [outputs for outputs in learners if graph.blocks[outputs].scaled]
+    has_priors = all(np.isfinite(p.prior) for p in declared(graph, nets).values())
+    alone = [outputs for outputs in nets if all(data.measured_share(name, records) for name in outputs)]
+    if len(alone) < len(nets) and any(block.is_rate for block in graph.blocks.values()):
+        return True
+    is_sparse = any(not data.is_dense(name, records) for outputs in alone for name in outputs)
+    return (
+        bool(nets)
+        and has_priors
+        and all(graph.blocks[b].members == 1 for b in nets)
+        and (is_sparse or not graph.memory)
+    )
 
 
 @dataclass
@@ -61,6 +78,8 @@ class _Schedule:
     options: Training
     train: Sequence[Record] = ()
     stop: Sequence[Record] = ()
+    is_scarce: bool = False
+    optimism: float = 1
     steps: list[Step] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
 
@@ -70,7 +89,21 @@ class _Schedule:
     def restarts(self, system: System, blocks: Collection[Outputs]) -> list[System]:
         random = [outputs for outputs in blocks if system.graph.blocks[outputs].is_random]
         more = range(1, self.options.restarts if random else 1)
-        return [system, *(started(system, random, self.train, self.options.seed, i, self.kept) for i in more)]
+        return [system, *(self.started(system, random, i) for i in more)]
+
+    def started(self, system: System, blocks: Collection[Outputs], restart: int) -> System:
+        return started(system, blocks, self.train, self.options.seed, restart, self.kept, is_blind=self.is_scarce)
+
+    def stages(
+        self, starts: Sequence[System], keys: Sequence[Key], options: Training, label: str | None
+    ) -> list[Stage]:
+        """Where the evidence does not set the priors, every second restart has wider ones."""
+        stages = [Stage.of(start, keys, self.train, self.stop, options, label) for start in starts]
+        if self.is_scarce:
+            return [replace(stage, objective=Bayesian) for stage in stages]
+        is_physics = options.trainer == "levenberg" and not any(owner for owner, _ in keys)
+        objective = Calibration if is_physics else Objective
+        return [replace(stage, looseness=LOOSE ** (i % 2), objective=objective) for i, stage in enumerate(stages)]
 
     def error(self, system: System) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -97,17 +130,15 @@ class _Schedule:
                 contests[outputs] = committee, committee.stages()
             else:
                 keys, starts = self.trained(graph, [outputs]), self.restarts(alone, [outputs])
-                contests[outputs] = (
-                    None,
-                    _with_looser([Stage.of(s, keys, self.train, self.stop, options) for s in starts]),
-                )
+                contests[outputs] = None, self.stages(starts, keys, options, None)
         every = [stage for _, stages in contests.values() for stage in stages]
         results = iter(outcomes_of(every, self.options.executor, "Training block by block" if every else None))
         for outputs, (committee, stages) in contests.items():
             outcomes = [next(results) for _ in stages]
-            winner = None if committee else _winner(outcomes)
-            fitted, held = committee.average(stages, outcomes) if committee else (_winner(outcomes).system, [])
-            self.steps += steps_of(", ".join(outputs), outcomes, winner)
+            winner = _winner(stages, outcomes)
+            fitted, held = committee.average(stages, outcomes) if committee else (winner.system, [])
+            self.optimism = max(self.optimism, winner.optimism)
+            self.steps += steps_of(", ".join(outputs), outcomes, None if committee else winner)
             self.held += held
             values |= {key: fitted.values[key] for key in fitted.parameters}
         return replace(system, values=values)
@@ -115,11 +146,10 @@ class _Schedule:
     def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
         starts, keys, self.held = self.restarts(system, untrained), self.trained(system.graph, blocks), []
         while True:
-            stages = [
-                Stage.of(s, keys, self.train, self.stop, self.options, "Training the whole graph") for s in starts
-            ]
-            outcomes = outcomes_of(_with_looser(stages), self.options.executor, None)
-            winner = _winner(outcomes)
+            stages = self.stages(starts, keys, self.options, "Training the whole graph")
+            outcomes = outcomes_of(stages, self.options.executor, None)
+            winner = _winner(stages, outcomes)
+            self.optimism = winner.optimism
             self.steps += steps_of("joint", outcomes, winner)
             if not winner.error < _DIVERGED:
                 raise FitError(
@@ -128,9 +158,11 @@ class _Schedule:
                     "any block which is not being trained is stable."
                 )
             # Fitted physics may be faster than it was at the start.
-            starts = [with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)]
-            if starts[0].substeps == winner.system.substeps:
+            finer = with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)
+            if finer.substeps == winner.system.substeps:
                 return winner.system
+            # The evidence counts from the start, so it must stay where it was.
+            starts = [replace(start, substeps=finer.substeps) for start in starts] if self.is_scarce else [finer]
 
 
 def train(
@@ -154,14 +186,17 @@ def train(
             f"A log has no readings of {listed(graph.outputs)} after its first {graph.warmup} rows, which are warm-up."
         )
     # A few physics parameters cannot overfit, so they get every row.
-    if not stop and any(graph.blocks[outputs].scaled for outputs in learners):
+    schedule.is_scarce = _is_scarce(graph, learners, records)
+    if not (stop or schedule.is_scarce) and any(graph.blocks[outputs].scaled for outputs in learners):
         schedule.train, schedule.stop = data.hold_out(graph.outputs, graph.warmup, records)
     if options.iterations != 0:
         data.require_teachable(graph, fresh, records, columns)
     system = started(
         system, [outputs for outputs in fresh if outputs not in learners], raw, options.seed, 0, schedule.kept
     )
-    system = started(system, learners, schedule.train, options.seed, 0, schedule.kept)
+    system = schedule.started(system, learners, 0)
+    if schedule.is_scarce:
+        system = with_hidden_scales(system, learners, records)
     system = with_enough_substeps(system, tapes(system, records), fitted=False)
 
     alone = [outputs for outputs in learners if schedule.can_train_alone(graph, outputs)]
@@ -174,4 +209,4 @@ def train(
         if alone and schedule.error(system) > 2 * schedule.error(first):
             system = first
         system = schedule.together(system, joint, untrained)
-    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)])
+    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)], schedule.optimism)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class Outcome(NamedTuple):
     error: float
     """The scaled mean squared error of a free run over the stopping records, or else the training records."""
     iterations: int
+    optimism: float = 1
+    """The squared error to expect on new rows, over that on the training rows, where none were held out."""
 
 
 def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
@@ -78,6 +81,7 @@ class Stage:
     """A factor on the widths of the priors."""
     tries_looser: bool = False
     """Whether to start again with wider priors, if the training error hardly falls."""
+    objective: type[Objective] = Objective
 
     @classmethod
     def of(
@@ -101,16 +105,21 @@ class Stage:
     def run(self) -> Outcome:
         system, train, stop = self.system, tapes(self.system, self.train), tapes(self.system, self.stop)
         with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-            objective = Objective(
+            objective = self.objective(
                 system, self.keys, train, self.options.window, stable=self.options.stable, looseness=self.looseness
             )
             start = objective.first_point()
-            if np.isinf(objective.error(start)):
-                return Outcome(system, np.inf, 0)
-            points, most = self.options.points(objective, start)
-            best, count = self._follow(objective, start, track(points, self.label, most), stop)
-            theta = objective.theta(best.x)
-            outcome = Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
+            best, count = start, 0
+            for is_last in objective.phases():
+                if np.isinf(objective.error(best := objective.at(best.x))):
+                    return Outcome(system, np.inf, count)
+                points, most = self.options.points(objective, best)
+                points = islice(points, most - count if is_last else (most - count) // 3)
+                best, more = self._follow(objective, best, track(points, self.label, most), stop if is_last else ())
+                count += more
+            theta, optimism = objective.theta(best.x), 1 if stop else objective.optimism
+            error = optimism * free_run_error(system, theta, stop or train)
+            outcome = Outcome(system.with_theta(theta), error, count, optimism)
         if self.tries_looser and objective.level(best) > (1 - _BRISK) * objective.level(start):
             other = replace(self, looseness=LOOSE, tries_looser=False).run()
             return other if MARGIN * other.error < outcome.error else outcome

@@ -24,7 +24,10 @@ def started(
     seed: int,
     restart: int,
     kept: Collection[Key] = (),
+    *,
+    is_blind: bool = False,
 ) -> System:
+    """Where readings are scarce, least squares would chase their noise. A start that `is_blind` is not shown them."""
     values = dict(system.values)
     for outputs in blocks:
         block, scaling = system.graph.blocks[outputs], system.scaling(outputs)
@@ -33,6 +36,7 @@ def started(
         x, y = (_joined([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
         if scaling is not None:
             x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - system.centres(outputs)) / system.spreads(outputs)
+        y = y * np.nan if is_blind and not block.hidden_states(outputs) else y
         # Seeded by name, so that a block's start does not depend on the others.
         start = block.start(outputs, x, y, np.random.default_rng([seed, restart, zlib.crc32(repr(outputs).encode())]))
         values |= {key: start[key[1]] for key in declared(system.graph, [outputs]) if key not in kept}

@@ -6,7 +6,7 @@ hidden states, which spoils the first steps after a start from real readings, an
 
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,10 +15,12 @@ from ..arrays import Array, Flags, Floats, bucket, padded
 from ..graph.rollout import PIECE
 from ..graph.system import System
 from ..graph.tape import Tape
+from ..graph.wiring import Graph
 
 _LANES = 16
 _SHORT_RUN, _SHORT_SHARE = 8, 0.2  # its rows, and its share of the weight
 _SHORT_WINDOWS, _MOST_SKIPPED = 8, 4  # a long record has short runs in only some of its windows
+Kind = Literal["long and short", "long", "whole", "pinned"]
 
 
 class Windows(NamedTuple):
@@ -35,9 +37,21 @@ class Windows(NamedTuple):
         return jnp.where(self.weights > 0, predicted - self.targets, 0)
 
 
-def _cut(system: System, tape: Tape, size: int, theta: Floats, *, is_whole: bool) -> list[Windows]:
+def pinned(graph: Graph, tape: Tape) -> Floats:
+    """Two ways to force a record, at every other assay, so that each run goes from one assay to the next."""
+    forced = np.stack([tape.forced(graph.memory)] * 2)
+    for i, name in enumerate(graph.row):
+        if name not in graph.static:
+            rows = np.flatnonzero(np.isfinite(tape.readings[:, i]) & np.isnan(forced[0, :, i]))
+            rows = rows[np.diff(rows // _SHORT_RUN, prepend=-1) > 0]
+            for turn in range(2):
+                forced[turn, rows[turn::2], i] = tape.readings[rows[turn::2], i]
+    return forced
+
+
+def _cut(system: System, tape: Tape, size: int, theta: Floats, kind: Kind) -> list[Windows]:
     """Windows of one record. Each starts from measured history, with the model's predictions in its gaps."""
-    total, graph = len(tape.readings), system.graph
+    total, graph, is_whole = len(tape.readings), system.graph, kind in ("whole", "pinned")
     # Hidden states at the start of a window depend on the parameters. Rows of readings make the run forget that.
     settling = 0 if is_whole else min(graph.warmup - graph.memory, size // 4)
     starts = np.linspace(0, max(total - size, 0), max(-(-(total - settling) // (size - settling)), 1)).astype(int)
@@ -54,7 +68,12 @@ def _cut(system: System, tape: Tape, size: int, theta: Floats, *, is_whole: bool
         weighted = weights * (free * share * long.sum() / free.sum())[:, None]
         return [Windows(*parts) for parts in zip(lines, exogenous, forced, targets, weighted, strict=True)]
 
-    if is_whole or not tape.lead:
+    if kind == "pinned":
+        ways = pinned(graph, tape)[:, rows[0]]
+        is_scored = np.isnan(ways)
+        shares = weights * is_scored / np.maximum(is_scored.sum(0), 1)
+        return [Windows(tape.line, exogenous[0], way, targets[0], own) for way, own in zip(ways, shares, strict=True)]
+    if kind != "long and short" or not tape.lead:
         return windows(long, 1)
     # Short runs share a window: between two of them, readings are forced until they fill the delay line.
     short = long & ((np.arange(size) - settling) % (_SHORT_RUN + max(tape.lead, settling // 2)) < _SHORT_RUN)
@@ -62,14 +81,16 @@ def _cut(system: System, tape: Tape, size: int, theta: Floats, *, is_whole: bool
     return windows(long, 1 - _SHORT_SHARE) + windows(short, _SHORT_SHARE * len(starts) / len(starts[::every]))[::every]
 
 
-def batches(system: System, tapes: Sequence[Tape], window: int | None, theta: Floats) -> list[tuple[Windows, int]]:
-    """Batches of one shape, each with the number of its lanes that are real. No `window`: whole records."""
+def batches(
+    system: System, tapes: Sequence[Tape], window: int | None, theta: Floats, kind: Kind
+) -> list[tuple[Windows, int]]:
+    """Batches of one shape, each with the number of its lanes that are real. Whole records have no `window`."""
     longest = bucket(max(len(tape.readings) for tape in tapes))
     size = min(window or longest, longest)
     if size > PIECE:
         size = -(-size // PIECE) * PIECE
-    windows = [one for tape in tapes for one in _cut(system, tape, size, theta, is_whole=window is None)]
-    lanes = _LANES if window else min(bucket(len(windows)), _LANES)
+    windows = [one for tape in tapes for one in _cut(system, tape, size, theta, kind)]
+    lanes = _LANES if window else min(bucket(len(tapes)), _LANES)
     result = []
     for first in range(0, len(windows), lanes):
         real = windows[first : first + lanes]

@@ -1,0 +1,160 @@
+"""The objective for physics parameters, and their covariance.
+
+A run starts from a reading, whose noise a growing culture amplifies and a level keeps for ever. So each window's first
+state may shift, at the cost of one more squared error. The shifts are eliminated window by window: with the Gram matrix
+of the sensitivities [[A, B], [B', C]], by parameters and by shifts, the parameters' Hessian is A - B C⁻¹ B'.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..arrays import Array, Floats, Ints, compiled
+from ..graph.program import Program, take
+from ..graph.rollout import Run
+from .normal import local_derivatives
+from .objective import Objective, Point
+from .windows import Windows
+
+_ROUGHLY = 0.01  # the relative fall in cost that ends the first phase
+_NULL = 1e-11  # an eigenvalue of the Hessian, scaled to a unit diagonal, that is only rounding
+
+
+@compiled
+def _grams(program: Program, dense: Array, seeds: Array, theta: Array, windows: Windows, run: Run) -> Array:
+    """``[lanes, 2, m, m]``, of the sensitivities and last the errors. The second is weighted by the errors too.
+
+    `seeds` has the derivatives of the forced rows, and then of the first line, by the shifts.
+    """
+    parameters, n = program.gather(theta), len(dense)
+    seeds = jnp.pad(seeds, ((0, 0), (dense.shape[1], 0)))
+
+    def step(slope: Array, given: Array) -> Array:
+        local, gain, forced = given
+        direct = jnp.pad(take(local, dense), ((0, 0), (0, seeds.shape[1] - dense.shape[1])))
+        row = jnp.where(jnp.isnan(forced)[:, None], gain @ jnp.vstack([direct, slope]), seeds[:n])
+        return take(jnp.vstack([row, slope]), program.shift), row
+
+    def gram(lane: Array) -> Array:
+        window, rows, lines = lane
+        local = jax.vmap(lambda *row: local_derivatives(program, parameters, *row))(
+            rows, lines, window.exogenous, window.forced
+        )
+        slopes, errors = jax.lax.scan(step, seeds[n:], (*local, window.forced))[1], window.errors(rows)
+        both = jnp.where(window.weights[..., None] > 0, jnp.concatenate([slopes, errors[..., None]], -1), 0)
+        return jnp.einsum("ktn,tni,tnj->kij", jnp.stack([window.weights, (window.weights * errors) ** 2]), both, both)
+
+    return jax.lax.map(gram, (windows, run.rows, run.lines))
+
+
+class Spread(NamedTuple):
+    """Of the free parameters."""
+
+    errors: Floats
+    """Standard errors. Infinite where the readings do not change along some combination that includes it."""
+    correlations: Floats
+    freedom: float
+
+
+class Calibration(Objective):
+    _short_runs = False
+    _is_shifting = False
+
+    @cached_property
+    def _shifted(self) -> Ints:
+        """The places in the row of the states that start from a reading or a guess."""
+        graph = self._system.graph
+        is_rate = np.array([graph.blocks[graph.owner[name]].is_rate for name in graph.row])
+        is_guessed = np.any([tape.unknown for tape in self._tapes], axis=0) & (not graph.states)
+        return np.flatnonzero(is_rate & (self._counts > 0) | is_guessed)
+
+    @cached_property
+    def _seeds(self) -> Floats:
+        graph = self._system.graph
+        owners = [*range(len(graph.row)), *(graph.row.index(tap.signal) for tap in graph.line)]
+        return np.equal.outer(owners, self._shifted).astype(float)
+
+    def phases(self) -> Iterator[bool]:
+        """Far from the optimum, shifts would soak up what the parameters get wrong."""
+        yield from self._from_assay_to_assay()
+        self._let_shift()
+        yield True
+
+    def _let_shift(self) -> None:
+        self._is_shifting, self._has_hidden = True, self._has_hidden and bool(self._system.graph.states)
+        self._shifts = np.zeros((len(self._batches), len(self._batches[0][0].line), len(self._shifted)))
+        self._from, self._own_step = np.zeros(len(self.free)), 0 * self._shifts
+        self._following = np.zeros((*self._shifts.shape, len(self.free)))
+
+    def is_converged(self, fall: float, cost: float) -> bool:
+        return super().is_converged(fall, cost) if self._is_shifting else fall < _ROUGHLY * cost
+
+    def at(self, x: Floats) -> Point:
+        """The shifts follow `x` as the last normal equations expect. Their own step shrinks with each try."""
+        if not self._is_shifting:
+            return super().at(x)
+        x, n = self.bounded(x), len(self._counts)
+        shifts, self._own_step = self._shifts + self._own_step + self._following @ (x - self._from), self._own_step / 4
+        batches = [
+            w._replace(forced=w.forced + moved[:, None, :n], line=w.line + moved[:, n:])
+            for (w, _), moved in zip(self._batches, shifts @ self._seeds.T, strict=True)
+        ]
+        point = self._scored(x, self._runs(x, batches))
+        point.squares[self._shifted] += (shifts**2).sum((0, 1))
+        return point._replace(shifts=shifts)
+
+    def _eliminated(self, point: Point) -> tuple[Floats, Floats, Floats]:
+        """The Hessian, the gradient, and the gradient's variance as the errors themselves show it."""
+        theta, free, dense = self.theta(point.x), len(self.free), self._sparsity.dense
+        pairs = zip(self.weighted(), point.runs, strict=True)
+        grams = np.array([_grams(self.program, dense, self._seeds, theta, w, run) for (w, _), run in pairs])
+        sizes = np.r_[self.sizes, np.ones(len(self._shifted) + 1)]
+        gram, meat = np.moveaxis(grams * np.outer(sizes, sizes), 2, 0)
+        gradient, own = gram[..., :-1, -1], np.diag(self._weights[self._shifted])
+        result = np.broadcast_to(np.eye(free, gram.shape[-1] - 1), (*gram.shape[:2], free, gram.shape[-1] - 1)).copy()
+        if self._is_shifting and np.isfinite(grams).all():
+            gram[..., free:-1, free:-1] += own
+            meat[..., free:-1, free:-1] += own
+            gradient[..., free:] += point.shifts @ own
+            solved = -np.linalg.solve(gram[..., free:-1, free:-1], gram[..., free:-1, [*range(free), -1]])
+            self._shifts, self._from = point.shifts, point.x
+            self._following, self._own_step = solved[..., :-1], solved[..., -1]
+            result[..., free:] = self._following.swapaxes(-1, -2)
+        hessian, variance = ((result @ m[..., :-1, :-1] @ result.swapaxes(-1, -2)).sum((0, 1)) for m in (gram, meat))
+        return hessian, (result @ gradient[..., None]).sum((0, 1))[:, 0], variance
+
+    def _squares_normal(self, point: Point) -> tuple[Floats, Floats]:
+        return self._eliminated(point)[:2]
+
+    def renew(self, point: Point) -> Point:
+        point = super().renew(point)
+        # A hidden state has no reading to hold it. It may shift by about its own size.
+        unread = self._shifted[self._counts[self._shifted] == 0]
+        self._weights[unread] = np.maximum(np.abs(self._tapes[0].start[unread]), 1) ** -2
+        return point
+
+    def spread(self) -> Spread:
+        """At the start, which is taken for the optimum.
+
+        Each error is the larger of the usual one and White's, which allows for noise that grows with the signal. Both
+        grow with the likeness of neighbouring errors, so that a model that misses for long is not taken to be sure.
+        """
+        self._let_shift()
+        x = np.zeros(len(self.free))
+        self._eliminated(self.renew(self.at(x)))
+        point = self.renew(self.at(x))
+        hessian, _, variance = (np.nan_to_num(part, posinf=0, neginf=0) for part in self._eliminated(point))
+        hessian, variance = hessian + np.diag(self.ridge), variance + np.diag(self.ridge)
+        sizes = np.where(hessian.diagonal() > 0, np.sqrt(np.abs(hessian.diagonal())), 1)
+        values, vectors = np.linalg.eigh(hessian / np.outer(sizes, sizes))
+        inverse = vectors / np.maximum(values, _NULL) @ vectors.T / np.outer(sizes, sizes)
+        is_lost = (vectors[:, values < _NULL] ** 2).sum(1) > 1e-6
+        alike = float(np.average(self.alike(point), weights=self._counts + 1e-9))
+        freedom = max(self._counts.sum() - len(x) + self.ridge @ inverse.diagonal(), 1e-9)
+        variances = np.maximum(inverse.diagonal(), (inverse @ variance @ inverse).diagonal())
+        errors = np.where(is_lost, np.inf, np.sqrt(variances * alike * self._counts.sum() / freedom) * self.sizes)
+        return Spread(errors, inverse / np.sqrt(np.outer(*[inverse.diagonal()] * 2)), max(freedom / alike, 1))

@@ -1,0 +1,67 @@
+"""The first-order trainers, from libraries, on the gradient of the same objective."""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+import optax
+import scipy.optimize
+
+from ..arrays import Array, Floats, compiled
+from ..graph.program import Program
+from ..graph.rollout import rollout
+from .objective import Objective, Point
+from .windows import Windows
+
+STEPS_PER_POINT = 20
+_RATE = 3e-3
+
+
+@compiled
+@jax.value_and_grad
+def _squares(theta: Array, program: Program, windows: Windows) -> Array:
+    rows = rollout.__wrapped__(program, theta, windows.line, windows.exogenous, windows.forced).rows
+    return (windows.weights * windows.errors(rows) ** 2).sum()
+
+
+def _cost_and_gradient(x: Floats, objective: Objective, batches: list[Windows]) -> tuple[float, Floats]:
+    parts = [_squares(objective.theta(x), objective.program, windows) for windows in batches]
+    squares, by_theta = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+    return squares + objective.ridge @ x**2, by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x
+
+
+def _renewed(objective: Objective, point: Point) -> list[Windows]:
+    objective.renew(point)
+    return jax.device_put([windows for windows, _ in objective.weighted()])
+
+
+_DIRECTION = optax.chain(optax.zero_nans(), optax.scale_by_adam())
+_direction = compiled(_DIRECTION.update)
+
+
+def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
+    """Yield a point every few steps. The learning rate falls along a cosine to the last step."""
+    state = _DIRECTION.init(point.x)
+    rates = np.asarray(optax.cosine_decay_schedule(_RATE, max(steps, 1))(np.arange(steps)))
+    for first in range(0, steps, STEPS_PER_POINT):
+        x, batches = point.x, _renewed(objective, point)
+        for rate in rates[first : first + STEPS_PER_POINT]:
+            direction, state = _direction(_cost_and_gradient(x, objective, batches)[1], state)
+            x = x - rate * np.asarray(direction)
+        point = objective.at(x)
+        if not np.isfinite(objective.error(point)):
+            return
+        if objective.is_stable(point.x):
+            yield point
+
+
+def conjugate(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
+    """SciPy's Polak–Ribière conjugate gradients, started afresh at each point."""
+    for first in range(0, steps, STEPS_PER_POINT):
+        given, options = (objective, _renewed(objective, point)), {"maxiter": min(STEPS_PER_POINT, steps - first)}
+        result = scipy.optimize.minimize(_cost_and_gradient, point.x, given, "CG", jac=True, options=options)
+        point = objective.at(result.x)
+        if not result.nit or not np.isfinite(objective.error(point)):
+            return
+        if objective.is_stable(point.x):
+            yield point
