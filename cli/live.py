@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..mpc import Controller
+from ..mpc import Controller, SoftSensor
 from ..mpc.advisory import answer
 from ..mpc.estimation.sensors import number
 from ..mpc.move import OK
@@ -29,6 +29,7 @@ _SWITCHES = {
     **dict.fromkeys(["false", "no", "off", "auto"], False),
 }
 Row = dict[str, Any]
+Running = Controller | SoftSensor
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -64,15 +65,16 @@ def _json_rows(lines: Iterator[str]) -> Iterator[Row]:
 class _Columns:
     """What the columns mean: a tag in any letter case, or a variable's name and one of its settings."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Running) -> None:
         signals = controller.model.plant.signals
         read = [*controller.inputs, *controller.outputs]
         self.tags = list(dict.fromkeys([*read, *sources(read, signals, signals.values())]))
         self._folded = {tag.casefold(): tag for tag in self.tags}
+        variables = {**controller.mv, **controller.cv} if isinstance(controller, Controller) else {}
         self._settings = {
             f"{name}{joint}{key}".casefold(): (name, key)
             for name, keys in [
-                *((n, vars(v)) for n, v in {**controller.mv, **controller.cv}.items()),
+                *((n, vars(v)) for n, v in variables.items()),
                 *((n, ["age"]) for n in controller.outputs),
             ]
             for key in keys
@@ -126,26 +128,33 @@ def _gap(before: Any, stamp: Any, unit: str) -> float:
     return min(((second - first).total_seconds() for first, second in pairs), key=abs)
 
 
-def _step(controller: Controller, readings: Row, settings: Mapping[str, Row], elapsed: int) -> Row:
+def _answer(controller: Running, readings: Row, **given: Any) -> Row:
+    if isinstance(controller, SoftSensor):
+        return controller.step(readings, **given).as_row()
+    return answer(controller, controller.step(readings, **given))
+
+
+def _step(controller: Running, readings: Row, settings: Mapping[str, Row], elapsed: int) -> Row:
     """A mistake in one variable's settings does not hold back another's, which may be a switch to manual."""
     late = {name: (readings.pop(name, None), own.pop("age")) for name, own in settings.items() if "age" in own}
     mistakes = []
     for name, own in settings.items():
         try:
-            controller.change({name: own} if own else {})
+            if own and isinstance(controller, Controller):
+                controller.change({name: own})
         except CalandriaError as error:
             mistakes.append(f"The settings of {name!r} were not taken. {error}")
     try:
-        result = answer(controller, controller.step(readings, late=late, elapsed=elapsed))
+        result = _answer(controller, readings, late=late, elapsed=elapsed)
     except CalandriaError as error:
-        result, mistakes = answer(controller, controller.step(readings, elapsed=elapsed)), [*mistakes, str(error)]
+        result, mistakes = _answer(controller, readings, elapsed=elapsed), [*mistakes, str(error)]
     if mistakes:
         result["status"] = "bad setting" + f", {result['status']}" * (result["status"] != OK)
         result["notes"] = " ".join([*mistakes, result["notes"]]).strip()
     return result
 
 
-def serve(controller: Controller, lines: Iterable[str], as_json: bool) -> Iterator[str]:
+def serve(controller: Running, lines: Iterable[str], as_json: bool, constants: Mapping[str, float]) -> Iterator[str]:
     """One answer for each line that is not blank, after the header."""
     columns, before, result, waiting = _Columns(controller), None, {}, {}
     filled = (line for line in lines if line.strip())
@@ -164,7 +173,10 @@ def serve(controller: Controller, lines: Iterable[str], as_json: bool) -> Iterat
             result |= {"status": "too early", "notes": due}
             waiting = {name: {key: v for key, v in own.items() if key != "age"} for name, own in settings.items()}
         else:
-            result, waiting = _step(controller, readings, settings, round(samples) if 1 < samples < math.inf else 1), {}
+            result, waiting = (
+                _step(controller, {**constants, **readings}, settings, round(samples) if 1 < samples < math.inf else 1),
+                {},
+            )
             before = None if stamp is None else str(stamp)
         if as_json:
             finite = {

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .commands import control, data, planning, running, scoring, training
+from .commands import control, data, judging, planning, running, scoring, training
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +42,8 @@ app.command()(training.fit)
 app.command()(scoring.predict)
 app.command()(scoring.horizons)
 app.command()(scoring.compare)
+app.command()(judging.cross_validate)
+app.command(cls=data.ListingCommand)(judging.explain)
 app.command()(training.swap)
 app.command(cls=data.ListingCommand)(planning.plan)
 app.command()(control.loop)

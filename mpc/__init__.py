@@ -9,6 +9,7 @@ from .pi import PI, PILoops
 from .simulation.loop import closed_loop
 from .simulation.mismatch import mismatch
 from .simulation.result import Loop
+from .soft_sensor import Estimate, SoftSensor
 from .variables import CV, MV
 
 __all__ = [
@@ -16,10 +17,12 @@ __all__ = [
     "MV",
     "PI",
     "Controller",
+    "Estimate",
     "Exported",
     "Loop",
     "Move",
     "PILoops",
+    "SoftSensor",
     "StepTest",
     "advise",
     "closed_loop",

@@ -4,11 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..plants.logs.signals import with_signals
-from ..plants.records import Logs, frames
-from ..subnets.errors import require_known
-from ..subnets.progress import track
+from ..plants.records import Logs
 from .controller import Controller
+from .estimation.intake import samples
 from .move import Move
 
 
@@ -23,20 +21,14 @@ def advise(controller: Controller, log: Logs) -> pd.DataFrame:
 
     Each piece of advice starts from the inputs that were really applied. The controller is reset for each record.
     """
-    plant, tables = controller.model.plant, []
-    for label, frame in frames(log).items():
-        plant.clock.check(frame.index, label)
-        wanted = [*controller.inputs, *controller.outputs]
-        frame = with_signals(frame, plant.signals, plant.clock, wanted, optional=controller.outputs)
-        require_known(controller.inputs, frame.columns, f"a column of {label}")
+    tables = []
+    for index, rows in samples(controller.model, controller.outputs, log, "Advising"):
         controller.reset()
-        rows, held = [], {}
-        for row in track(
-            frame.loc[:, [name for name in wanted if name in frame]].to_dict("records"), "Advising", len(frame)
-        ):
+        answers, held = [], {}
+        for row in rows:
             # A log's row has the inputs held from then on. A controller reads those held until then.
-            rows.append(answer(controller, controller.step(row | held)))
+            answers.append(answer(controller, controller.step(row | held)))
             held = {name: row[name] for name in controller.mv}
             controller.applied(held)
-        tables.append(pd.DataFrame(rows, frame.index))
+        tables.append(pd.DataFrame(answers, index))
     return pd.concat(tables)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
@@ -14,14 +13,14 @@ from ..plants.clock import duration
 from ..plants.gains.statements import gain_of
 from ..subnets.arrays import one_blas_thread
 from ..subnets.errors import CalandriaError, finite, require_known, whole
-from .estimation.estimator import MAX_AGE, TOO_OLD, Estimator
-from .estimation.sensors import MISSING, Past
+from .estimation.estimator import Estimator
+from .estimation.intake import Sample
 from .lowered.dynamics import dynamics, over
 from .move import Event, Move, Note
 from .planning.planner import Planner
 from .planning.problem import MAX_HORIZON, Situation
 from .planning.target import COST, cost_changes, with_cost
-from .regulator import Regulator, Sample
+from .regulator import Regulator
 from .remarks import Remarks
 from .settings import Settings, ahead, require_variables
 from .state import read_state, write_state
@@ -92,7 +91,7 @@ class Controller(Regulator):
         super().__init__(tuning.mv, tuning.cv, clock, sensors, tuning.measured, model.plant.signals)
         economics = cost_changes(cost, tuning, model.parameters) if cost or _has_economics(mv) else None
         self._planner = Planner(lowered, tuning, moves, self.solver, clock.seconds, self.budget, economics)
-        self._estimator = Estimator(lowered, tuning, list(mv))
+        self._estimator = Estimator(lowered, tuning, list(mv), model.sparse)
         self._remarks = Remarks(lowered.system, tuning, self._planner.problem)
         self._shown = {name: lowered.graph.row.index(name) for name in (*model.outputs, *[COST] * bool(cost))}
         shape = [lowered.graph.row, lowered.graph.line, self.inputs, list(mv), list(cv), self.horizon, clock.seconds]
@@ -104,8 +103,6 @@ class Controller(Regulator):
         self._planner.reset()
         self._estimator.reset()
         self._failures = 0
-        self._sparse = set(self.model.sparse)
-        """The outputs for which it is normal to have no reading."""
 
     def _accept(self, settings: Settings) -> None:
         if settings.mv is not self.mv and not self._planner.target and _has_economics(settings.mv):
@@ -136,17 +133,7 @@ class Controller(Regulator):
 
     def _observe(self, sample: Sample, notes: list[Note]) -> Situation:
         estimator, rows = self._estimator, self._planner.problem.rows
-        if self._failures >= _FAILURES or sample.elapsed > MAX_AGE:
-            estimator.reset()
-            notes.append((None, "the estimate starts again from the readings"))
-        for _ in range(sample.elapsed - 1 if estimator.has_begun else 0):
-            estimator.update(sample.inputs, np.full(len(sample.outputs), np.nan), {})
-        self._sparse.update(sample.late)
-        for name, fault in estimator.update(sample.inputs, sample.outputs, sample.late).items():
-            if fault == TOO_OLD:
-                notes.append((None, f"the result for {name!r} {fault}: not used"))
-            elif fault != MISSING or (name not in self._sparse and (name in self.cv or name in sample.given)):
-                notes.append((Event.BAD_SENSOR, f"{name!r} {fault}: the model stands in"))
+        estimator.observe(sample, self.cv, notes, is_spoilt=self._failures >= _FAILURES)
         table = np.concatenate([estimator.past, np.tile(sample.inputs, (rows - 1, 1))])
         for name, course in self._settings.forecasts.items():
             table[1 - rows :, self.inputs.index(name)] = ahead(course[1:], rows - 1) if len(course) > 1 else course
@@ -173,10 +160,9 @@ class Controller(Regulator):
                 settings.changes,
                 settings.forecasts,
             ],
-            "tags": [self._tags.time, self._tags.memory],
-            "inputs": [self._held.last, [asdict(sensor.past) for sensor in self._held.sensors.values()]],
+            "intake": self._intake.state(),
             "estimator": self._estimator.state(),
-            "plan": [planner.planned, planner.paths, self._failures, sorted(self._sparse)],
+            "plan": [planner.planned, planner.paths, self._failures],
         }
         write_state(path, state)
 
@@ -186,13 +172,10 @@ class Controller(Regulator):
         settings = self._first.after(0, *state["settings"])
         self._accept(settings)
         self.reset()
-        self._settings, (self._tags.time, self._tags.memory) = settings, state["tags"]
-        self._held.last, pasts = state["inputs"]
-        for sensor, past in zip(self._held.sensors.values(), pasts, strict=True):
-            sensor.past = Past(**past)
+        self._settings = settings
+        self._intake.restore(state["intake"])
         self._estimator.restore(state["estimator"])
-        planner.planned, planner.paths, self._failures, sparse = state["plan"]
-        self._sparse = set(sparse)
+        planner.planned, planner.paths, self._failures = state["plan"]
 
     def __repr__(self) -> str:
         tables = [pd.DataFrame({name: vars(v) for name, v in group.items()}).T for group in (self.cv, self.mv)]

@@ -19,6 +19,7 @@ class Event(StrEnum):
     NOT_CONVERGED = "not converged"
     BAD_SENSOR = "bad sensor"
     LIMIT = "limit given up"
+    ABNORMAL = "abnormal run"
     OUTSIDE = "outside training data"
 
 

@@ -1,39 +1,17 @@
 """What all controllers share: taking in readings and settings, and keeping the hard limits whatever happens."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from ..plants.clock import Clock, duration
-from ..subnets.arrays import Floats
-from ..subnets.errors import CalandriaError, require_known, whole
-from .estimation.inputs import Inputs
+from ..plants.clock import Clock
+from ..subnets.errors import require_known, whole
+from .estimation.intake import Intake, Late, Readings, Sample
 from .estimation.sensors import Sensor, number
-from .estimation.tags import Tags
 from .move import Event, Move, Note, status_of
 from .settings import Changes, Course, Settings, require_variables
 from .variables import CV, MV
-
-Readings = Mapping[str, Any] | pd.Series
-
-
-class Sample(NamedTuple):
-    began: float
-    """By `time.perf_counter`."""
-    elapsed: int
-    inputs: Floats
-    """All finite."""
-    outputs: Floats
-    """NaN where there is no number."""
-    given: Mapping[str, Any]
-    late: Mapping[str, tuple[float, int]]
-    """Values with their ages in samples."""
 
 
 class Regulator(ABC):
@@ -54,14 +32,13 @@ class Regulator(ABC):
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         """The signals that `step` reads."""
         self._first = Settings(mv, cv, [name for name in inputs if name not in mv])
-        self._tags, self._held = Tags(signals, clock.step, [*inputs, *outputs]), Inputs(inputs)
+        self._intake = Intake(clock, inputs, outputs, signals)
         Regulator.reset(self)
 
     def reset(self) -> None:
         """Forget all readings, and go back to the first settings."""
         self._settings = self._first
-        self._tags.reset()
-        self._held.reset()
+        self._intake.reset()
 
     @property
     def mv(self) -> Mapping[str, MV]:
@@ -83,7 +60,7 @@ class Regulator(ABC):
         setpoints: Mapping[str, Course | None] | None = None,
         changes: Changes | None = None,
         forecasts: Mapping[str, Course] | None = None,
-        late: Mapping[str, tuple[float, float | str]] | None = None,
+        late: Late | None = None,
         elapsed: int = 1,
     ) -> Move:
         """One sample. `readings` has the measured outputs and the inputs' present values.
@@ -92,18 +69,11 @@ class Regulator(ABC):
         forecast may be a list, for now and the coming samples. `late` has lab results with their ages, as in
         ``{"solids": (0.41, "25min")}``. `elapsed` is the number of samples since the last step, if some were missed.
         """
-        began, elapsed = time.perf_counter(), whole(elapsed, "elapsed", 1)
-        settings = self._settings.after(elapsed, setpoints or {}, changes or {}, forecasts or {})
-        results = {name: self._aged(name, result) for name, result in (late or {}).items()}
+        settings = self._settings.after(whole(elapsed, "elapsed", 1), setpoints or {}, changes or {}, forecasts or {})
         self._accept(settings)
-        given = self._tags.named(dict(readings), elapsed)
-        if not self._held.has_begun:  # later, a tag that goes missing is a fault like any other
-            require_known(self.inputs, given, "among the readings, which need every input's present value")
-        self._settings, notes = settings, []
-        inputs = self._held.read(given, settings.mv, notes)
-        outputs = np.array([number(given.get(name)) for name in self.outputs])
-
-        move = self._decide(Sample(began, elapsed, inputs, outputs, given, results), notes)
+        notes: list[Note] = []
+        sample, self._settings = self._intake.take(readings, late, elapsed, settings.mv, notes), settings
+        move = self._decide(sample, notes)
         chosen = {name: self._limited(name, move.inputs[name], notes) for name in settings.mv}
         self.applied(chosen)
         return replace(move, inputs=chosen, status=status_of(notes), notes=tuple(text for _, text in notes if text))
@@ -117,18 +87,12 @@ class Regulator(ABC):
     def applied(self, inputs: Mapping[str, float]) -> None:
         """Say that these went to the plant in place of the last move, as when it was only advice."""
         require_known(inputs, self.mv, "a manipulated variable")
-        self._held.last |= {name: number(value) for name, value in inputs.items() if not math.isnan(number(value))}
-
-    def _aged(self, name: str, result: Any) -> tuple[float, int]:
-        require_known([name], self.outputs, "a measured output")
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise CalandriaError(f'Give the late result of {name!r} with its age, as in (0.41, "25min").')
-        if (age := duration(result[1], f"The age of {name!r}")[0]) < 0:
-            raise CalandriaError(f"The age of {name!r} cannot be negative, and is {result[1]}.")
-        return number(result[0]), round(age / self.seconds)
+        self._intake.held.last |= {
+            name: number(value) for name, value in inputs.items() if not math.isnan(number(value))
+        }
 
     def _limited(self, name: str, wanted: float, notes: list[Note]) -> float:
-        variable, present = self.mv[name], self._held.last[name]
+        variable, present = self.mv[name], self._intake.held.last[name]
         if variable.manual:
             return present
         (low, high), most = variable.limits, variable.max_move or math.inf

@@ -42,7 +42,5 @@ def read_state(path: str | os.PathLike[str], identity: str) -> dict[str, Any]:
             f"{path} is damaged, or is not a controller's state ({error}). Start without it."
         ) from None
     if not is_ours:
-        raise CalandriaError(
-            f"{path} is the state of a controller with another model, variables or horizon. Start without it."
-        )
+        raise CalandriaError(f"{path} was saved with another model, variables or horizon. Start without it.")
     return state

@@ -4,58 +4,27 @@ A lag of gain g that settles in S rows, with a move weight of (g S)² / 350, clo
 settles alone. The estimator is made about as fast as that.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import casadi
 import numpy as np
 
 from ..plants import Model
 from ..plants.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
 from ..subnets.arrays import Floats
-from ..subnets.graph.start import line_at
-from .estimation.kalman import PASSING
-from .estimation.sensors import Sensor
+from .estimation.levels import PASSING, Levels
 from .lowered.dynamics import Dynamics
 from .variables import CV, MV
 
-_ROWS, _CHECKED = 4096, 128  # the longest step response, and how often to see whether it has ended
 _EARLY = 30  # rows, over which a signal with no range takes one from its response
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
 _PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
 _OUTPACE = 4  # how many times quicker than an unstable mode
 _SLOW_GROWTH = 40  # rows for an e-fold, above which an unstable mode counts as a ramp
-_LEAST_NOISE = 0.01  # of a signal's spread
-_REACH, _BLIND_REACH = 50, 1000  # in spreads, with a training range and without
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
 
 
-def _step_responses(dynamics: Dynamics, line: Floats, measured: Sequence[str]) -> tuple[Floats, float]:
-    """Linearised: ``[rows, graph.row, inputs and then offsets]``. Also the rows in which a mode grows e-fold."""
-    graph, system, symbols = dynamics.graph, dynamics.system, dynamics.symbols
-    slopes = dynamics.function(**{f"by {name}": casadi.jacobian(dynamics.row, s) for name, s in symbols.items()})(
-        line=line, exogenous=system.centres(tap.signal for tap in graph.exogenous), offset=0
-    )
-    by_line, by_taps, by_offset = (np.nan_to_num(slopes[f"by {name}"].full(), posinf=0, neginf=0) for name in symbols)
-    shift, count = system.program.shift, len(graph.inputs)
-    radius = np.abs(np.linalg.eigvals(np.vstack([by_line, np.eye(len(line))])[shift])).max(initial=0)
-    growth = 1 / np.log(radius) if radius > 1 + 1 / _ROWS else np.inf
-    lags = np.array([[lag if name == source else np.inf for source in graph.inputs] for name, lag in graph.exogenous])
-    drive = np.hstack([np.zeros((len(graph.row), count)), by_offset[:, [graph.row.index(name) for name in measured]]])
-    state, curves = np.zeros((len(line), drive.shape[1])), []
-    while len(curves) < min(_ROWS, graph.memory + SHORTEST_HORIZON + 6 * growth):
-        if len(curves) <= graph.memory:
-            drive[:, :count] = by_taps @ (lags <= len(curves))
-        curves.append(by_line @ state + drive)
-        state = np.vstack([curves[-1], state])[shift]
-        if len(curves) > 2 * graph.memory and not len(curves) % _CHECKED:
-            half = curves[len(curves) // 2][:, :count]
-            if np.allclose(half, curves[-1][:, :count], 1e-3, 1e-9 * np.abs(half).max(1, keepdims=True)):
-                break
-    return np.array(curves), growth
-
-
-class Tuning:
+class Tuning(Levels):
     def __init__(
         self,
         model: Model,
@@ -65,14 +34,10 @@ class Tuning:
         horizon: int | None,
         adaptation: float,
     ) -> None:
-        system, graph, self.measured = dynamics.system, dynamics.graph, model.measured
-        self._scales = system.scales
-        self.line, row = line_at(system, {name: system.scales[name].centre for name in (*graph.inputs, *self.measured)})
-        self.point = dict(zip([*graph.inputs, *graph.row], [*system.centres(graph.inputs), *row], strict=True))
-        curves, growth = _step_responses(dynamics, self.line, self.measured)
+        super().__init__(model, dynamics, model.measured)
+        graph, curves, growth = dynamics.graph, self.curves, self.growth
         steps = curves[:, :, [graph.inputs.index(name) for name in mv]]
 
-        self._row, self._spreads = graph.row, {name: system.scales[name].spread for name in self.point}
         self._fill_ranges(mv, cv, steps[: graph.memory + int(min(_EARLY, 2 * growth)) + 1], graph.states)
         self.cv = {name: replace(v, scale=v.scale or self._spreads[name]) for name, v in cv.items()}
         moves = np.array([v.scale or self._spreads[name] for name, v in mv.items()])
@@ -108,13 +73,9 @@ class Tuning:
         }
 
         self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
-        noise = [model.noise.get(name, 0) for name in self.measured]
-        self.noise = np.maximum(noise, _LEAST_NOISE * self.spreads(self.measured))
-        """The readings' standard deviations."""
         self.drift = (
             adaptation * _OUTPACE ** runs_away.any() * self.noise * self._drifts(curves[:, :, len(graph.inputs) :])
         )
-        """And those of one row's drift."""
 
     def _fill_ranges(self, mv: Mapping[str, MV], cv: Mapping[str, CV], early: Floats, states: Sequence[str]) -> None:
         """Without a training range, an input takes one from its bounds, and an output from its `early` responses."""
@@ -135,20 +96,6 @@ class Tuning:
             pace = min(_PACE / max(self._times[row], 1), _FASTEST)
             drifts.append(pace * np.hypot(1 / np.abs(by_offsets[: int(1 / pace), row, i]).max(), PASSING))
         return np.array(drifts)
-
-    def has_range(self, name: str) -> bool:
-        """False for a model that was stated at one point, and for a hidden signal."""
-        return bool(0 < self._scales[name].high - self._scales[name].low < np.inf)
-
-    def spreads(self, names: Iterable[str]) -> Floats:
-        return np.array([self._spreads[name] for name in names])
-
-    def sensor(self, name: str) -> Sensor:
-        scale, spread = self._scales[name], float(self._spreads[name])
-        reach = spread * (_REACH if self.has_range(name) else _BLIND_REACH)
-        if name not in self._row:  # nothing predicts an input, and it may step across its whole range
-            return Sensor(scale.centre, spread, reach, max(8 * spread, 2 * (scale.high - scale.low)))
-        return Sensor(scale.centre, spread, reach, spread, max(5, int(self._times[self._row.index(name)] / 6)))
 
 
 def _quarter(variable: MV) -> float:

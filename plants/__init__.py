@@ -4,6 +4,7 @@ from .comparison import Comparison, compare
 from .crossvalidation import CrossValidation, cross_validate
 from .discovery.discover import discover
 from .fitness import Fitness, fitness
+from .importance import Explanation, explain
 from .logs.inspection import Inspection, inspect_log
 from .logs.preparation import Prepared, prepare
 from .logs.reading import read_log
@@ -15,6 +16,7 @@ from .validation import Validation, validate
 __all__ = [
     "Comparison",
     "CrossValidation",
+    "Explanation",
     "Fitness",
     "Inspection",
     "Model",
@@ -24,6 +26,7 @@ __all__ = [
     "compare",
     "cross_validate",
     "discover",
+    "explain",
     "fitness",
     "inspect_log",
     "load",

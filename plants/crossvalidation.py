@@ -101,9 +101,9 @@ def _shown(log: pd.DataFrame, outputs: Sequence[str], warmup: int) -> pd.DataFra
     return is_read & ((is_read.cumsum() == 1) | (np.arange(len(log)) < warmup)[:, None]) & (warmup > 0)
 
 
-def _run(job: tuple[Plant, list[pd.DataFrame], list[pd.DataFrame]], options: Any) -> tuple[Model, pd.DataFrame]:
-    plant, train, blind = job
-    model = plant.fit(train, **options)
+def _run(job: tuple[Plant, list[pd.DataFrame], list[pd.DataFrame], int], options: Any) -> tuple[Model, pd.DataFrame]:
+    plant, train, blind, seed = job
+    model = plant.fit(train, **options | {"seed": seed})
     return model, pd.concat([model.simulate(log, warmup=len(log) * bool(model.system.graph.memory)) for log in blind])
 
 
@@ -153,7 +153,11 @@ def cross_validate(
         raise DataError(
             f"The logs have no readings to score of what all the plants predict: {listed(shared) or 'nothing'}."
         )
-    jobs = [(plant, fold.train, blind[name]) for plant in plants.values() for name, fold in cut.items()]
+    jobs = [
+        (plant, fold.train, blind[name], training.seed + i)
+        for plant in plants.values()
+        for i, (name, fold) in enumerate(cut.items())
+    ]
     mapped = (training.executor.map if training.executor else map)(
         partial(_run, options=options | {"executor": None}), jobs
     )

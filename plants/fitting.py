@@ -18,11 +18,10 @@ from ..subnets.graph.hidden import with_estimated_start
 from ..subnets.graph.system import Scale, System, declared
 from ..subnets.graph.tape import Record
 from ..subnets.graph.wiring import Graph
-from ..subnets.training.committee import Held
 from ..subnets.training.data import measured_share
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Fit, train
-from ..subnets.training.stage import tapes
+from ..subnets.training.stage import Held, tapes
 from .envelope import Envelope
 from .estimates import Estimates
 from .gains.evidence import Evidence
@@ -159,7 +158,7 @@ class Material:
             frozenset(map(outputs_of, plant.blocks)),
             tuple(fit.steps),
             Frozen(verdicts),
-            Margins(Held(system, records), fit.held, fit.optimism),
+            Margins(Held(system, records), fit.held),
             Estimates(system, self.lessons[0] if self.is_examined else ()),
             Envelope(system, records),
             noise=Frozen(_one_step_errors(system, records)),

@@ -13,9 +13,8 @@ import scipy.special
 from ..subnets.arrays import Floats
 from ..subnets.graph.hidden import with_estimated_start
 from ..subnets.graph.tape import LANES, length
-from ..subnets.training.committee import Held
 from ..subnets.training.data import with_bridged_inputs
-from ..subnets.training.stage import tapes
+from ..subnets.training.stage import Held, tapes
 
 HORIZONS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
 COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99)
@@ -63,8 +62,6 @@ class Margins:
 
     whole: Held | None = None
     held: Sequence[Held] = ()
-    optimism: float = 1
-    """Where no rows were held out: the squared error to expect on new ones, over that on these."""
     known: Mapping[str, Floats] | None = None
 
     @cached_property
@@ -80,7 +77,7 @@ class Margins:
             table = np.fmax(*(np.array(list(map(_quantiles, errors))) for errors in (own, pooled)))
             if np.isfinite(table).any():
                 # Looking further ahead is never surer. Where a record was too short, the free run stands in.
-                widths[name] = self.optimism**0.5 * np.fmax.accumulate(np.where(np.isnan(table), table[-1], table))
+                widths[name] = np.fmax.accumulate(np.where(np.isnan(table), table[-1], table))
         return widths
 
     def at(self, name: str, steps: Floats, coverage: float) -> Floats:

@@ -17,7 +17,7 @@ from ..subnets.frozen import Frozen
 from ..subnets.graph.hidden import with_estimated_start
 from ..subnets.graph.start import settle, tape_of
 from ..subnets.graph.system import System
-from ..subnets.graph.tape import Tape
+from ..subnets.graph.tape import Record, Tape
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Step
 from .envelope import Envelope
@@ -258,16 +258,18 @@ class Model:
         )
         return sums, counts
 
+    def _record(self, log: pd.DataFrame) -> Record:
+        read = record if self.system.graph.memory else table
+        series = read(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals)
+        return filled(series, {name: self.system.scales[name].centre for name in self.inputs})
+
     def _tape(self, log: pd.DataFrame, rows: int, initial: Mapping[str, float] | None) -> Tape:
         given = {
             name: finite(value, f"The initial {name!r}")
             for name, value in dict({} if initial is None else initial).items()
         }
         require_known(given, self.outputs, "an output of the model")
-        read = record if self.system.graph.memory else table
-        series = read(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals)
-        series = filled(series, {name: self.system.scales[name].centre for name in self.inputs})
-        tape = tape_of(self.system, series, rows, given, at_rest=True)
+        tape = tape_of(self.system, self._record(log), rows, given, at_rest=True)
         return with_estimated_start(self.system, tape, rows, self.system.theta)
 
     def _like(self, log: pd.DataFrame, rows: Floats) -> pd.DataFrame:

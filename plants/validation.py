@@ -23,7 +23,7 @@ _LAGS = 30
 class Validation:
     free_run: Comparison
     horizons: Mapping[str, pd.DataFrame]
-    """For the model and for each baseline."""
+    """For the model and for each baseline. Empty, as all that follows, for a model with no memory."""
     coverage: pd.DataFrame
     """The share of the readings within the model's 95 % intervals, by horizon. Empty if it has none."""
     correlations: pd.DataFrame
@@ -105,6 +105,8 @@ def validate(model: Model, log: Logs, *, training: Logs | None = None) -> Valida
     if training is not None:
         with contextlib.suppress(CalandriaError):  # too few complete rows for least squares
             models[LINEAR] = _linear_twin(model, signals, training)
+    if not model.system.graph.memory:
+        return Validation(compare(models, logs), {}, pd.DataFrame(), pd.DataFrame(), pd.Series())
     horizons, coverage = horizon_study(models, logs), pd.DataFrame()
     with contextlib.suppress(CalandriaError):
         coverage = model.coverage(logs, up_to=len(horizons[MODEL]))

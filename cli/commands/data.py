@@ -50,7 +50,7 @@ class ListingCommand(TyperCommand):
         return super().parse_args(ctx, spelt)
 
 
-def _columns(words: Iterable[str], columns: Collection[str]) -> list[str]:
+def columns_meant(words: Iterable[str], columns: Collection[str]) -> list[str]:
     """The columns meant by words as people type them: with commas, in another case, or with the unit."""
     from ...plants.logs.layout import split_unit
     from ...subnets.errors import require_known
@@ -107,7 +107,7 @@ def init(
         near = os.path.relpath(path, out.parent) if path.resolve().drive == out.resolve().drive else path.resolve()
         frames[Path(near).as_posix()] = read_log(path, **reading)
     columns = dict.fromkeys(name for frame in frames.values() for name in frame)
-    inputs, outputs = _columns(inputs, columns), _columns(outputs, columns)
+    inputs, outputs = columns_meant(inputs, columns), columns_meant(outputs, columns)
     if both := set(inputs) & set(outputs):
         raise refuse(f"{listed(both)} is given as both an input and an output. Choose one.")
     if not inputs or not outputs:
@@ -115,7 +115,8 @@ def init(
     if not all("=" in word for word in loops or ()):
         raise refuse("Write each of --loops as INPUT=TAG, as in --loops valve=TIC-101.SP.")
     tags = {
-        _columns([a], inputs)[0]: _columns([b], columns)[0] for a, b in (word.split("=", 1) for word in loops or ())
+        columns_meant([a], inputs)[0]: columns_meant([b], columns)[0]
+        for a, b in (word.split("=", 1) for word in loops or ())
     }
     search = {
         "loops": tags,
@@ -143,7 +144,11 @@ def init(
 
 def trial(
     plant: Annotated[
-        str, typer.Argument(help="evaporator, evaporator-milk, wide-milk, newell-lee, van-de-vusse or quadruple-tank.")
+        str,
+        typer.Argument(
+            help="evaporator, evaporator-milk, wide-milk, newell-lee, van-de-vusse, quadruple-tank, "
+            "cephalosporin, zymomonas, phenol or purification."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the logs and the project file.")] = Path("calandria-trial"),
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and the noise.")] = 0,
@@ -151,21 +156,16 @@ def trial(
     as_json: AsJson = False,
 ) -> None:
     """Excite a simulated reference plant, and write its logs and a project file."""
-    from ...plants.files import as_csv, write
-    from ...plants.reference import REFERENCES
-    from ...subnets.errors import require_known
-    from ..project.references import reference_project
+    from ...plants.files import write
+    from ..project.references import trial_files
 
-    require_known([plant], REFERENCES, "a reference plant")
-    uses, project = ("train", "stop", "validation"), out / DEFAULT_PROJECT
-    require_free([project, *(out / f"{use}.csv" for use in uses)], force)
+    require_free([out / DEFAULT_PROJECT], force)
     cache_compiled_code()
-    reference = REFERENCES[plant]()
-    logs = dict(zip(uses, (one.log for one in reference.trials(seed=seed)), strict=True))
-    written = [write(out / f"{use}.csv", as_csv(log)) for use, log in logs.items()]
-    write(project, reference_project(plant, reference, logs))
+    texts = {out / name: text for name, text in trial_files(plant, seed).items()}
+    require_free(texts, force)
+    *logs, project = (write(path, text) for path, text in texts.items())
     show(
-        [f"Wrote three simulated logs and {project}. Next: calandria fit {project}"],
-        {"project": project, "logs": written},
+        [f"Wrote {len(logs)} simulated log(s) and {project}. Next: calandria fit {project}"],
+        {"project": project, "logs": logs},
         as_json,
     )

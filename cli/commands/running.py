@@ -1,4 +1,4 @@
-"""The command that runs a controller: live, or as advice along a log."""
+"""The command that runs a controller or a soft sensor: live, or along a log."""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,7 @@ from .common import (
     ProjectFile,
     Reading,
     cache_compiled_code,
+    pairs,
     reading_options,
     refuse,
     require_ending,
@@ -22,8 +23,12 @@ from .common import (
 
 def run(
     project_file: ProjectFile = DEFAULT_PROJECT,
-    log: Annotated[
-        Path | None, typer.Argument(help="A log to advise on. Without one, rows come on standard input.")
+    logs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[LOG]...", help="The files of one run. Without any, rows come on standard input."),
+    ] = None,
+    constants: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A constant of this run.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A CSV file for the advice. By default, standard output.")] = None,
     state: Annotated[
@@ -34,40 +39,48 @@ def run(
     force: Force = False,
     as_json: Annotated[bool, typer.Option("--json", help="A JSON object on each line, in place of CSV.")] = False,
 ) -> None:
-    """Answer each row of readings with the inputs to apply, the estimates and a status."""
-    from ...mpc import Controller, advise
+    """Answer each row of readings with the inputs to apply, the estimates and a status.
+
+    A project with no [mv] and no [cv] runs as a soft sensor.
+    """
+    from ...mpc import Controller, SoftSensor, advise
     from ...plants import files, read_log
+    from ...subnets.errors import finite
     from ..live import serve
     from ..project.data import prepared_for
     from ..project.file import read_project
 
-    if (state and log) or (out and not log):
+    if (state and logs) or (out and not logs):
         raise refuse("--state is for a live run, and --out for advice on a log. Leave one out.")
     require_ending(out, "--out", ".csv")
     require_free([out] if out else [], force)
     cache_compiled_code()
     project = read_project(project_file)
-    project.require_variables()
-    controller = Controller(project.model(), **project.controller)
-    if not log:
+    if project.controller["mv"] or project.controller["cv"]:
+        project.require_variables()
+        controller = Controller(project.model(), **project.controller)
+    else:
+        controller = SoftSensor(project.model(), **project.soft_sensor)
+    given = {name: finite(value, name) for name, value in pairs(constants).items()}
+    if not logs:
         names = ", ".join([*controller.inputs, *controller.outputs])
         if state and state.exists():
             controller.restore(state)
         say([f"Ready for a row every {controller.seconds:g} s, with {names}."])
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
-        for line in serve(controller, sys.stdin, as_json):
+        for line in serve(controller, sys.stdin, as_json, given):
             typer.echo(line)
             if state:
                 controller.save(state)
         return
 
-    model, frame = controller.model, read_log(log, **project.reading | reading_options(read))
+    model, frames = controller.model, [read_log(log, **project.reading | reading_options(read)) for log in logs]
     options = {key: value for key, value in project.preparing.items() if key != "exclude"} | {"dt": model.plant.dt}
-    records = prepared_for([model.plant], [frame], {}, strict=False, **options)
-    advice = advise(controller, records)
+    records = prepared_for([model.plant], frames, given, strict=False, is_table=False, **options)
+    advice = advise(controller, records) if isinstance(controller, Controller) else controller.run(records)
     advice.attrs["units"] = {name: model.units.get(name.removeprefix("estimate of "), "") for name in advice}
     counts = "; ".join(f"{count} {status}" for status, count in advice["status"].value_counts().items())
-    say([*records.notes, f"Advice on {len(advice)} rows: {counts}."])
+    say([*records.notes, f"Answered {len(advice)} rows: {counts}."])
     if out:
         say([f"Wrote {files.write(out, files.as_csv(advice))}"])
     elif as_json:

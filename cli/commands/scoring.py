@@ -46,16 +46,24 @@ def _opened(
     """The models, and records with every signal that any of them needs."""
     from ...plants import load, read_log
     from ..project.data import gather, prepared_for
-    from ..project.file import read_project
+    from ..project.file import is_for_tables, read_project
 
     cache_compiled_code()
     projects = {path: read_project(path) for path in paths if path.suffix.lower() == ".toml"}
     models = [projects[path].model() if path in projects else load(path) for path in paths]
     plants, project = [model.plant for model in models], next(iter(projects.values()), None)
     if logs:
-        frames = [read_log(path, **(project.reading if project else {}) | reading_options(read)) for path in logs]
+        is_table = all(is_for_tables(plant) for plant in plants)
+        reading = (
+            dict[str, Any]({"time": False} if is_table else {})
+            | (project.reading if project else {})
+            | reading_options(read)
+        )
+        frames = [read_log(path, **reading) for path in logs]
         cuts = {key: value for key, value in (project.preparing if project else {}).items() if key != "exclude"}
-        prepared = prepared_for(plants, frames, {}, **cuts | {"dt": plants[0].dt, "time_unit": plants[0].time_unit})
+        prepared = prepared_for(
+            plants, frames, {}, is_table=is_table, **cuts | {"dt": plants[0].dt, "time_unit": plants[0].time_unit}
+        )
         say([*(note for frame in frames for note in frame.attrs["notes"]), *prepared.notes])
         return models, list(prepared)
     if project is None:

@@ -33,7 +33,7 @@ def _finish(
 
     from ...plants import compare, fitness, validate
     from ...plants.files import write
-    from ..report.model import model_report, verdict
+    from ..report.model import estimates_table, model_report, verdict
     from ..report.text import in_units
 
     model.save(path)
@@ -42,18 +42,24 @@ def _finish(
     aims = pd.DataFrame(
         {name: [v.low, v.high, getattr(v, "setpoint", None)] for name, v in {**mv, **cv}.items()}, dtype=float
     )
-    control = fitness(
-        model,
-        data.train,
-        inputs=[name for name in mv if name in model.inputs],
-        outputs=[name for name in cv if name in model.outputs],
-        others={"the validation rows": data.judged, "the controller's limits and setpoints": aims},
+    # A table and a batch have no step responses to speak of, unless one is to be controlled.
+    is_steady = model.system.graph.memory and model.inputs and (mv or not model.sparse)
+    control = (
+        None
+        if not is_steady
+        else fitness(
+            model,
+            data.train,
+            inputs=[name for name in mv if name in model.inputs],
+            outputs=[name for name in cv if name in model.outputs],
+            others={"the validation rows": data.judged, "the controller's limits and setpoints": aims},
+        )
     )
     report = write(
         path.with_name(f"{path.stem}-report.html"), model_report(f"Model: {path.stem}", model, data, result, control)
     )
     scores = result.free_run if before is None else compare({"before": before, "after": model}, data.judged)
-    parameters = pd.Series(dict(model.parameters), name="fitted value", dtype=float).to_frame()
+    parameters = model.estimates()
     findings = [*model.notes, *verdict(result, bool(data.validation), control)]
     summary = {
         "model": path,
@@ -62,12 +68,13 @@ def _finish(
         "free_run_rmse": scores.rmse.to_dict(),
         "scaled_mse": scores.score.to_dict(),
         "parameters": model.parameters,
-        "gains": model.gains.reset_index().to_dict("records"),
-        "control": {"horizon": control.horizon, "findings": control.findings},
+        "estimates": parameters.to_dict("index"),
+        "gains": model.gains.reset_index().to_dict("records") if control else [],
+        "control": control and {"horizon": control.horizon, "findings": control.findings},
         "notes": [*data.notes, *findings],
     }
     table = in_units(scores.rmse, model.units).rename_axis(columns="Free-run RMSE")
-    show([table, parameters, "\n".join(findings), f"Wrote {path} and {report}"], summary, as_json)
+    show([table, estimates_table(model), "\n".join(findings), f"Wrote {path} and {report}"], summary, as_json)
 
 
 def fit(project_file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...plants import Plant, Prepared, prepare, read_log
+from ...plants.clock import Clock
 from ...plants.keywords import checked
-from ...plants.logs.signals import sources
+from ...plants.logs.preparation import kept
+from ...plants.logs.signals import operands, sources, with_signals
 from ...subnets import CalandriaError
-from ...subnets.errors import require_known
+from ...subnets.errors import listed, require_known
 from ...subnets.progress import track
 from .file import READING, Project
 
@@ -26,10 +28,24 @@ class Data:
     validation: list[pd.DataFrame]
     dt: float | str
     notes: list[str]
+    runs: dict[str, list[pd.DataFrame]]
+    """All records, by the name of their run."""
 
     @property
     def judged(self) -> list[pd.DataFrame]:
         return self.validation or self.train
+
+
+def _table(logs: Sequence[pd.DataFrame], signals: Mapping[str, str], wanted: Sequence[str], **options: Any) -> Prepared:
+    """One below the other, with their empty cells left empty."""
+    if unused := [key for key in ("settle", "exclude", "timezone") if options.get(key)]:
+        raise CalandriaError(f"A table has no times for {unused[0]}. Choose its rows with keep, or give dt for a log.")
+    table, notes, keep = pd.concat(logs, ignore_index=True), [], options.get("keep")
+    table = with_signals(table, signals, Clock(1, 1), [*wanted, *(operands(keep, {*table, *signals}) if keep else ())])
+    require_known(wanted, table.columns, "a column of the table")
+    return Prepared(
+        (table.loc[kept(keep, table, np.arange(len(table), dtype=float), notes), list(wanted)],), 1, tuple(notes)
+    )
 
 
 def prepared_for(
@@ -38,6 +54,7 @@ def prepared_for(
     constants: Mapping[str, float],
     *,
     strict: bool = False,
+    is_table: bool = False,
     **options: Any,
 ) -> Prepared:
     """`logs`, with the signals that `plants` read and predict. To be trained on, they are `strict` about outputs."""
@@ -56,17 +73,21 @@ def prepared_for(
     outputs = [name for graph in graphs for name in graph.outputs if (name in signals and strict) or is_logged(name)]
     if strict and not outputs:
         require_known(graphs[0].outputs, columns, "a column of the log")
+    if is_table:
+        return _table(logs, signals, [*inputs, *outputs], **options)
     return prepare(logs, inputs=inputs, outputs=outputs, signals=signals, **options)
 
 
-def _read(entry: str | Mapping[str, Any], project: Project, notes: list[str]) -> pd.DataFrame:
+def _read(entry: str | Mapping[str, Any], folder: str, project: Project, notes: list[str]) -> pd.DataFrame:
     given = checked({"path": entry} if isinstance(entry, str) else entry, {"path": str} | READING, "an entry of files")
     if "path" not in given:
         raise CalandriaError(
             f'An entry of files needs its path, as in {{ path = "lab.csv", dayfirst = true }}, not {entry!r}.'
         )
-    path = project.path.parent / Path(given.pop("path").replace("\\", "/")).expanduser()
-    log = read_log(path, **project.reading | given)
+    path = project.path.parent.joinpath(
+        *(Path(part.replace("\\", "/")).expanduser() for part in (folder, given.pop("path")))
+    )
+    log = read_log(path, **dict[str, Any]({"time": False} if project.is_table else {}) | project.reading | given)
     notes += [f"{path.name}: {note}" for note in log.attrs["notes"]]
     return log
 
@@ -77,7 +98,9 @@ def _started(record: pd.DataFrame, initial: Mapping[str, Any]) -> pd.DataFrame:
     for name, value in initial.items():
         if value == "first" and not record[name].count():
             raise CalandriaError(f'initial has {name} = "first", but the run has no reading of it. Give a number.')
-        record.loc[record.index[0], name] = record[name].dropna().iloc[0] if value == "first" else value
+        if value == "first":  # it moves, so that it is not scored against itself
+            value, record.loc[record[name].first_valid_index(), name] = record[name].dropna().iloc[0], np.nan
+        record.loc[record.index[0], name] = value
     return record
 
 
@@ -94,23 +117,53 @@ def hold_out(records: list[pd.DataFrame], share: float, warmup: int) -> tuple[li
     return ([record for record in before if len(record)], after) if after else (records, [])
 
 
+def _divided(records: list[pd.DataFrame], project: Project) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+    share, graph = project.validation, project.plant.graph
+    if project.is_table:  # which may be sorted
+        table = pd.concat(records, ignore_index=True)
+        is_held = np.diff(np.floor(share * np.arange(len(table) + 1))) > 0
+        return ([table[~is_held]], [table[is_held]]) if is_held.sum() >= _LEAST_VALIDATION else (records, [])
+    # A batch cannot be started in its middle, from a state that nobody has measured.
+    is_batch = pd.concat(records).reindex(
+        columns=[n for n in graph.outputs if n not in graph.static]
+    ).isna().to_numpy().sum() > 0.5 * sum(map(len, records))
+    if is_batch and len(records) > 2:
+        count = len(records) - int(np.clip(round(share * len(records)), share > 0, len(records) - 1))
+        return records[:count], records[count:]
+    return hold_out(records, share, graph.warmup)
+
+
+def _by_run(notes: Sequence[tuple[str, str]], runs: int) -> list[str]:
+    """What holds for several runs is said once."""
+    names: dict[str, list[str]] = {}
+    for note, name in notes:
+        names.setdefault(note, []).append(name)
+    return [note if len(set(own)) == runs else f"In {listed(own, 6)}: {note}" for note, own in names.items()]
+
+
 def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
     """For the project's own plant, or for others on the same logs."""
     plant, options = project.plant, dict(project.preparing)
     groups: dict[str, list[pd.DataFrame]] = {"train": [], "stop": [], "validation": []}
     notes: list[str] = []
-    for i, run in enumerate(track(project.runs, "Reading the logs", len(project.runs)), start=1):
-        logs = [_read(entry, project, notes) for entry in run["files"]]
-        exclude = [*options.get("exclude", ()), *run.get("exclude", ())]
-        prepared = prepared_for(
-            plants or [plant], logs, run.get("constants", {}), strict=True, **options | {"exclude": exclude}
-        )
+    found: list[tuple[str, str]] = []
+    runs = {}
+    for run in track(project.runs, "Reading the logs", len(project.runs)):
+        logs = [_read(entry, run["folder"], project, notes) for entry in run["files"]]
+        own = options | {
+            "exclude": [*options.get("exclude", ()), *run.get("exclude", ())],
+            "is_table": project.is_table,
+        }
+        prepared = prepared_for(plants or [plant], logs, run.get("constants", {}), strict=True, **own)
         options["dt"] = prepared.dt
         require_known(run.get("initial", ()), plant.outputs, "a predicted signal, in initial")
-        groups[run.get("use", "train")] += [_started(prepared[0], run.get("initial", {})), *prepared[1:]]
-        notes += [f"Run {i}: {note}" if len(project.runs) > 1 else note for note in prepared.notes]
+        runs[run["name"]] = [_started(prepared[0], run.get("initial", {})), *prepared[1:]]
+        groups[run.get("use", "train")] += runs[run["name"]]
+        notes += prepared.notes
+        found += [(note, run["name"]) for note in notes]
+        notes.clear()
     if not groups["train"]:
         raise CalandriaError('No run is left for training. Give one of them use = "train".')
     if not groups["validation"]:
-        groups["train"], groups["validation"] = hold_out(groups["train"], project.validation, plant.graph.warmup)
-    return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], notes)
+        groups["train"], groups["validation"] = _divided(groups["train"], project)
+    return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], _by_run(found, len(runs)), runs)

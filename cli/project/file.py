@@ -2,17 +2,18 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
 
-from ...mpc import CV, MV, Controller, closed_loop
+from ...mpc import CV, MV, Controller, SoftSensor, closed_loop
 from ...plants import Model, Plant, load, prepare, read_log
 from ...plants.files import decoded
 from ...plants.keywords import block_from, built, checked, keywords_of
-from ...subnets import CalandriaError
+from ...plants.logs.signals import spans_time
+from ...subnets import Block, CalandriaError
 from ...subnets.training.options import Training
 
 MAX_BYTES = 1 << 20
@@ -21,6 +22,8 @@ READING = keywords_of(read_log, {"path"})
 PREPARING = keywords_of(prepare, {"logs", "inputs", "outputs", "signals"})
 _Files = Annotated[list[str | dict[str, Any]], pydantic.BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 _RUN = {
+    "name": str,
+    "folder": str,
     "files": _Files,
     "use": Literal["train", "stop", "validation"],
     "constants": dict[str, float],
@@ -37,11 +40,19 @@ _SCENARIO = keywords_of(closed_loop, {"controller"}) | {
     "changes": dict[str, dict[str, dict[int, Any]]],
     "faults": dict[str, dict[int, float | str]],
 }
-_TABLES = dict.fromkeys(("data", "blocks", "fit", "controller", "mv", "cv", "scenario"), dict[str, Any]) | {
+_TABLES = dict.fromkeys(
+    ("data", "blocks", "fit", "controller", "mv", "cv", "scenario", "soft_sensor"), dict[str, Any]
+) | {
     "signals": dict[str, str],
     "loops": dict[str, str],
     "gains": dict[str, dict[str, Any]],
+    "rivals": dict[str, dict[str, Any]],
 }
+
+
+def is_for_tables(plant: Plant) -> bool:
+    """Whether its rows are batches, with no order in time."""
+    return not (plant.graph.memory or any(map(spans_time, plant.signals.values())) or plant.dt != 1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,12 @@ class Project:
     fit: dict[str, Any]
     controller: dict[str, Any]
     scenario: dict[str, Any]
+    soft_sensor: dict[str, Any]
+    rivals: dict[str, Plant]
+
+    @property
+    def is_table(self) -> bool:
+        return is_for_tables(self.plant)
 
     def beside(self, ending: str) -> Path:
         """An output file: plant.toml gives plant.cal, plant-report.html and so on."""
@@ -105,27 +122,34 @@ def _chosen(table: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]
     return {key: value for key, value in table.items() if key in keys}
 
 
+def _blocks(tables: Mapping[str, Any], group: str) -> dict[Any, Block]:
+    blocks = {}
+    for name, table in tables.items():
+        where = f"[{group}.{name}]"
+        _require_quoted(table, where)
+        key = (
+            checked({"outputs": table.pop("outputs")}, {"outputs": tuple[str, ...]}, where)
+            if "outputs" in table
+            else {}
+        )
+        blocks[key.get("outputs", name)] = block_from(table, where)
+    return blocks
+
+
 def _project(path: Path, tables: dict[str, Any]) -> Project:
     data = checked(tables.get("data", {}), _DATA | READING | PREPARING, "[data]")
     runs = [checked(run, _RUN, "[[data.runs]]") for run in data.get("runs", [])]
     runs = [{"files": data["files"]}, *runs] if "files" in data else runs
     if not runs or not all(run.get("files") for run in runs):
         raise CalandriaError('Name the logs: files = ["log.csv"] under [data], or under each [[data.runs]].')
+    runs = [{"name": f"run {i}", "folder": ""} | run for i, run in enumerate(runs, start=1)]
+    if len({run["name"] for run in runs}) < len(runs):
+        raise CalandriaError("Two of [[data.runs]] have the same name. Rename one.")
     if not tables.get("blocks"):
         raise CalandriaError("There are no blocks. Add a [blocks.NAME] table for each signal to predict.")
-    blocks = {}
-    for name, table in tables["blocks"].items():
-        where = f"[blocks.{name}]"
-        _require_quoted(table, where)
-        outputs = (
-            checked({"outputs": table.pop("outputs")}, {"outputs": tuple[str, ...]}, where)
-            if "outputs" in table
-            else {}
-        )
-        blocks[outputs.get("outputs", name)] = block_from(table, where)
     fit = checked(tables.get("fit", {}), keywords_of(Training, {"executor"}) | {"substeps": int}, "[fit]")
     plant = Plant(
-        blocks,
+        _blocks(tables["blocks"], "blocks"),
         **_chosen(data, keywords_of(Plant)),
         substeps=fit.pop("substeps", None),
         **_chosen(tables, dict.fromkeys(["signals", "loops", "gains"])),
@@ -150,6 +174,11 @@ def _project(path: Path, tables: dict[str, Any]) -> Project:
         fit,
         controller,
         scenario,
+        checked(tables.get("soft_sensor", {}), keywords_of(SoftSensor, {"model"}), "[soft_sensor]"),
+        {
+            name: replace(plant, blocks=_blocks(own, f"rivals.{name}"), loops={}, gains={})
+            for name, own in tables.get("rivals", {}).items()
+        },
     )
 
 

@@ -27,19 +27,25 @@ def _toml(value: Any) -> str:
         return "{ " + ", ".join(f"{_key(str(key))} = {_toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return str(value) if value in (np.inf, -np.inf) else json.dumps(value, ensure_ascii=False)
 
 
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
 
 
-def project_text(**tables: Any) -> str:
+def project_text(template: str = "plant", **tables: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), trim_blocks=True, keep_trailing_newline=True
     )
     environment.filters |= {"toml": _toml, "key": _key}
-    return environment.get_template("plant.toml.jinja").render(tables)
+    return environment.get_template(f"{template}.toml.jinja").render(tables)
+
+
+def table_project(
+    file: str, reading: Mapping[str, Any], inputs: Sequence[str], outputs: Sequence[str], hidden: int
+) -> str:
+    return project_text("table", file=file, reading=reading, inputs=inputs, outputs=outputs, hidden=hidden)
 
 
 def _tidy(value: float, span: float, way: Any = np.round) -> float:

@@ -18,6 +18,7 @@ _DASHES = ("-", (0, (4, 1.5)), "-", (0, (1, 1)), (0, (4, 1, 1, 1)), "-", "-")
 _MARKERS = "osD^vPX"
 GREY = "#8a8a8a"
 WIDTH = 11.0
+_MOST_DOTS, _MOST_FOLDS, _MOST_BARS = 1000, 9, 20
 
 Units = Mapping[str, str]
 
@@ -115,6 +116,74 @@ def predictions(
             if signal in run:
                 panels.over_time(signal, name, axis, run[signal])
     return panels.done()
+
+
+def parity(readings: pd.DataFrame, runs: Mapping[str, pd.DataFrame], signals: Sequence[str], units: Units) -> Figure:
+    panels = Panels(signals, units, "measured")
+    for signal, axes in panels.axes.items():
+        shown = np.flatnonzero(readings[signal].notna())
+        shown = shown[:: -(-len(shown) // _MOST_DOTS)]
+        for i, (name, run) in enumerate(runs.items()):
+            dots = {"linestyle": "", "marker": _MARKERS[i % len(_MARKERS)], "markersize": 3.5, "alpha": 0.7}
+            panels.line(signal, name, readings[signal].iloc[shown], run[signal].iloc[shown], **dots)
+        low, high = readings[signal].min(), readings[signal].max()
+        ends = low - 0.15 * (high - low or 1), high + 0.15 * (high - low or 1)
+        axes.plot(ends, ends, color=GREY, linewidth=0.8, zorder=0)
+        axes.set(ylabel="predicted", ylim=ends)
+    return panels.done()
+
+
+def left_out(readings: pd.DataFrame, runs: Mapping[str, pd.DataFrame], units: Units) -> Figure:
+    """A panel for each signal in each fold. The frames are indexed by fold, and then by time."""
+    folds = list(readings.index.unique(0))[:_MOST_FOLDS]
+    titles = {(signal, fold): f"{labelled(signal, units)}, {fold}" for signal in readings for fold in folds}
+    times = {fold: TimeAxis([_elapsed(readings.loc[fold])]) for fold in folds}
+    panels = Panels(list(titles.values()), {}, times[folds[0]].label)
+    for (signal, fold), title in titles.items():
+        for name, run in runs.items():
+            panels.over_time(title, name, times[fold], run.loc[fold, signal])
+        values = readings.loc[fold, signal]
+        panels.over_time(
+            title,
+            "measured",
+            times[fold],
+            values,
+            color="black" if values.isna().mean() > 0.3 else GREY,
+            **_look(values),
+        )
+    return panels.done()
+
+
+def _elapsed(log: pd.DataFrame) -> pd.DataFrame:
+    return log.set_axis(log.index - log.index[0]) if isinstance(log.index, pd.DatetimeIndex) else log
+
+
+def importance(table: pd.DataFrame) -> Figure:
+    """A row of two panels for each output. `table` is an explanation's, by signal."""
+    parts = {name: table.loc[name].head(_MOST_BARS) for name in table.index.unique(0)}
+    heights = [len(part) + 3 for part in parts.values()]
+    figure = Figure(figsize=(WIDTH, 0.22 * sum(heights) + 0.5), layout="constrained")
+    grid = figure.subplots(len(parts), 2, squeeze=False, sharey="row", height_ratios=heights)
+    for (name, part), (left, right) in zip(parts.items(), grid, strict=True):
+        for axes, column, label in (
+            (left, "shuffled", "RMSE added by shuffling (standard deviations)"),
+            (right, "weight", "connection weight"),
+        ):
+            colours = np.where(part[column] < 0, COLOURS[1], COLOURS[0])
+            axes.barh(
+                range(len(part)),
+                part[column].fillna(0),
+                xerr=part[f"{column} ±"].fillna(0),
+                color=colours,
+                error_kw={"linewidth": 0.8},
+            )
+            axes.axvline(0, color=GREY, linewidth=0.8)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize=8)
+            axes.set_title(f"{short(name, 25)}: {label}", loc="left", fontsize=9)
+        left.set_yticks(range(len(part)), [short(read, 40) for read in part.index])
+        left.set(ylim=(len(part) - 0.4, -0.6))
+    return figure
 
 
 def correlations(table: pd.DataFrame, band: pd.Series) -> Figure:

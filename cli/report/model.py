@@ -11,13 +11,14 @@ from ...plants.plant import outputs_of
 from ...plants.validation import LINEAR, MODEL
 from ...subnets.errors import listed
 from ..project.data import Data
+from ..project.file import is_for_tables
 from . import figures, fitness
 from .graph import matrix
 from .page import Part, Plot, Table, render
 from .text import exact, in_units, number
 
 
-def verdict(result: Validation, is_held_out: bool, control: Fitness) -> list[str]:
+def verdict(result: Validation, is_held_out: bool, control: Fitness | None) -> list[str]:
     """The findings in words, losses included."""
     score, scaled, rmse = result.free_run.score, result.free_run.scaled_mse, result.free_run.rmse
     rows = (
@@ -25,19 +26,19 @@ def verdict(result: Validation, is_held_out: bool, control: Fitness) -> list[str
         if is_held_out
         else "the training rows (none were held out, so this flatters it)"
     )
-    lines = [f"Running free over {rows}, the model's MSE is {score[MODEL]:.3g} of the training variance."]
-    lines[0] += "".join(
-        f" {words} gives {score[name]:.3g}."
-        for name, words in ((LINEAR, "Least-squares ARX"), (BASELINE, "Holding the last value"))
-        if name in score
-    )
-    for name, words in ((BASELINE, "holding the last value"), (LINEAR, "least-squares ARX")):
-        if name in rmse and len(worse := rmse.index[rmse[MODEL] > 1.1 * rmse[name]]):
+    how, plain = ("Running free over", "holding the last value") if result.horizons else ("On", "the training mean")
+    lines = [f"{how} {rows}, the model's MSE is {score[MODEL]:.3g} of the training variance."]
+    baselines = {name: words for name, words in ((LINEAR, LINEAR), (BASELINE, plain)) if name in score}
+    lines[0] += "".join(f" {words[0].upper()}{words[1:]} gives {score[name]:.3g}." for name, words in baselines.items())
+    for name, words in reversed(baselines.items()):
+        if len(worse := rmse.index[rmse[MODEL] > 1.1 * rmse[name]]):
             lines.append(f"It is worse than {words} on {listed(worse, 8)}.")
     if len(poor := scaled.index[scaled[MODEL] > 0.5]):
         lines.append(
             f"It explains less than half of {listed(poor, 8)}. Look for a missing input or a longer dead time."
         )
+    if not control:
+        return lines
     if control.model.doubts or any(verdict.held for verdict in control.model._verdicts.values()):
         lines.append(
             "Where a gain is in doubt or a controller was at work, a small error does not show that it is right."
@@ -45,6 +46,16 @@ def verdict(result: Validation, is_held_out: bool, control: Fitness) -> list[str
     if control.findings:
         lines.append(f"For control: {control.findings[0]}" + " The report has more." * (len(control.findings) > 1))
     return lines
+
+
+def estimates_table(model: Model) -> pd.DataFrame:
+    table = model.estimates()
+    remarks = table["status"] + table["reason"].map(lambda reason: f": {reason}" * bool(reason))
+    return (
+        table[["value", "low", "high"]]
+        .map(lambda value: f"{value:.4g}" if value == value else "")
+        .assign(status=remarks)
+    )
 
 
 def _blocks(model: Model) -> pd.DataFrame:
@@ -88,7 +99,7 @@ def _intervals(model: Model, result: Validation) -> list[Part]:
     return [Table(in_units(table, model.units), caption)]
 
 
-def model_report(title: str, model: Model, data: Data, result: Validation, control: Fitness) -> str:
+def model_report(title: str, model: Model, data: Data, result: Validation, control: Fitness | None) -> str:
     units, free_run, signals = model.units, result.free_run, list(result.free_run.rmse.index)
     records: Sequence[pd.DataFrame] = [*data.train, *data.stop, *data.validation]
     shown = [
@@ -100,10 +111,12 @@ def model_report(title: str, model: Model, data: Data, result: Validation, contr
         for use, group in (("training", data.train), ("stopping", data.stop), ("validation", data.validation))
         if group
     ]
-    parameters = pd.Series(dict(model.parameters), name="fitted value", dtype=float).to_frame()
+    parameters = estimates_table(model)
     sections: dict[str, list[Part]] = {
         "Data": [
-            f"{len(records)} record(s), sampled every {spelt(model.plant.clock.seconds)}: {', '.join(sizes)}.",
+            f"{len(records)} record(s), sampled every {spelt(model.plant.clock.seconds)}: "
+            * (not is_for_tables(model.plant))
+            + f"{', '.join(sizes)}.",
             [*data.notes, *overview.notes, *model.notes],
             Plot(
                 figures.series(shown, model.inputs, units, len(data.validation)),
@@ -118,20 +131,35 @@ def model_report(title: str, model: Model, data: Data, result: Validation, contr
                 " Numbers are lags.",
             ),
             Table(_blocks(model), "The blocks."),
-            *[Table(parameters, "The physics parameters.")] * bool(len(parameters)),
+            *[Table(parameters, "The physics parameters, with their 95 % confidence intervals.")]
+            * bool(len(parameters)),
         ],
+    }
+    lead = verdict(result, bool(data.validation), control)
+    if not result.horizons:
+        readings = pd.concat(data.judged)
+        sections["Predictions"] = [
+            Plot(figures.parity(readings, free_run.predictions, signals, units), "Predictions against readings."),
+            Table(in_units(free_run.rmse.rename(columns={BASELINE: "training mean"}), units), "RMSE.", "row"),
+        ]
+        return render(title, lead, sections)
+    sections |= {
         "Free run": [
             "After its first few rows, each record is predicted from its inputs alone.",
             Plot(figures.predictions(data.judged, free_run.predictions, signals, units), "The free run."),
             Table(in_units(free_run.rmse, units), "Free-run RMSE.", "row"),
         ],
+    }
+    if model.sparse and not control:  # a few assays say little about horizons
+        return render(title, lead, sections)
+    sections |= {
         "Horizons": [
             "The error of a prediction made some samples earlier. A controller can look as far ahead as the model "
             "stays well below holding the last value.",
             Plot(figures.horizons(result.horizons, units), "RMSE against horizon."),
             *_intervals(model, result),
         ],
-        "Fitness for control": fitness.section(control),
+        **({"Fitness for control": fitness.section(control)} if control else {}),
         "Residuals": [
             "A one-step error that follows an input points to an effect or a lag that the model lacks. One that "
             "follows its own past is usual, because the model is trained on long runs and not on the noise. The band "
@@ -143,4 +171,4 @@ def model_report(title: str, model: Model, data: Data, result: Validation, contr
             Table(_strongest(result), "The largest correlations."),
         ],
     }
-    return render(title, verdict(result, bool(data.validation), control), sections)
+    return render(title, lead, sections)

@@ -14,6 +14,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ...plants.files import write
 from .text import number
 
 
@@ -48,6 +49,10 @@ class Plot:
 
 
 Part = str | list[str] | Table | Plot
+
+
+def write_page(path: Path, title: str, lead: Sequence[Part], sections: Mapping[str, Sequence[Part]]) -> Path:
+    return write(path, render(title, lead, sections))
 
 
 def render(title: str, lead: Sequence[Part], sections: Mapping[str, Sequence[Part]]) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,8 +13,10 @@ from ...subnets.arrays import Floats
 from ...subnets.graph.start import line_at
 from ...subnets.graph.tape import exogenous_index
 from ..lowered.dynamics import Dynamics
-from ..tuning import Tuning
+from ..move import Event, Note
+from .intake import Sample
 from .kalman import Kalman
+from .levels import Levels
 from .sensors import FROZEN, IMPOSSIBLE, MISSING, Past
 
 MAX_AGE = 2000
@@ -25,23 +27,30 @@ TOO_OLD = "is from before the samples that are kept"
 
 
 class Estimator:
-    def __init__(self, dynamics: Dynamics, tuning: Tuning, moved: Sequence[str]) -> None:
-        graph, self._system, self._nominal = dynamics.graph, dynamics.system, tuning.line
-        self._sensors = {name: tuning.sensor(name) for name in tuning.measured}
-        self.filter = Kalman(dynamics, tuning.measured, tuning.noise, tuning.drift, tuning.spreads(graph.row))
-        self._moved, self._taps = [graph.inputs.index(name) for name in moved], exogenous_index(graph, 1)[0]
+    def __init__(self, dynamics: Dynamics, levels: Levels, moved: Sequence[str], sparse: Collection[str]) -> None:
+        """The `moved` inputs are read as they were held until now. It is normal for a `sparse` output to be unread."""
+        graph, self._system, self._nominal = dynamics.graph, dynamics.system, levels.line
+        self._sensors, self._always_sparse = {name: levels.sensor(name) for name in levels.measured}, sparse
+        self.filter = Kalman(dynamics, levels)
+        self.moved, self._taps = [graph.inputs.index(name) for name in moved], exogenous_index(graph, 1)[0]
         self.past = np.zeros((graph.memory + 1, len(graph.inputs)))
         """The inputs, up to the present."""
         self.row = np.zeros(len(graph.row))
         # Rings. For each sample: the inputs as it was read and as it was closed, and the believed readings.
         self._opening, self._closing = np.zeros((2, _ROWS, len(self._taps)))
         self._readings = np.zeros((_ROWS, len(self._sensors)))
+        self.surprises = np.zeros(len(self._sensors))
+        """By how many standard deviations each output's newest reading missed its prediction."""
         self._kept = np.zeros((_ROWS // _STRIDE, len(self.filter.state) + 1, len(self.filter.state)))
         self.reset()
 
     def reset(self) -> None:
-        """Start again from the next readings."""
-        self._now = -1
+        self._sparse = set(self._always_sparse)
+        self._restart()
+
+    def _restart(self) -> None:
+        """From the next readings."""
+        self._now, self.surprises[:] = -1, 0
         for sensor in self._sensors.values():
             sensor.past = Past()
 
@@ -49,10 +58,24 @@ class Estimator:
     def has_begun(self) -> bool:
         return self._now >= 0
 
+    def observe(self, sample: Sample, needed: Collection[str], notes: list[Note], *, is_spoilt: bool = False) -> None:
+        """Come up to `sample`. A missing reading is a fault where its output is `needed`, or its tag is there."""
+        if is_spoilt or sample.elapsed > MAX_AGE:
+            self._restart()
+            notes.append((None, "the estimate starts again from the readings"))
+        for _ in range(sample.elapsed - 1 if self.has_begun else 0):
+            self.update(sample.inputs, np.full(len(sample.outputs), np.nan), {})
+        self._sparse.update(sample.late)
+        for name, fault in self.update(sample.inputs, sample.outputs, sample.late).items():
+            if fault == TOO_OLD:
+                notes.append((None, f"the result for {name!r} {fault}: not used"))
+            elif fault != MISSING or (name not in self._sparse and (name in needed or name in sample.given)):
+                notes.append((Event.BAD_SENSOR, f"{name!r} {fault}: the model stands in"))
+
     def update(self, inputs: Floats, readings: Floats, late: Mapping[str, tuple[float, int]]) -> dict[str, str]:
         """Come up to the next sample. Returns the faults of the readings that were not believed."""
         if self.has_begun:
-            self.past[-1, self._moved] = inputs[self._moved]  # what was really held since the last sample
+            self.past[-1, self.moved] = inputs[self.moved]  # what was really held since the last sample
             self._closing[self._now % _ROWS] = self.past.take(self._taps)
             self._close(self._now)
             self.past[:-1], self.past[-1] = self.past[1:], inputs
@@ -60,7 +83,7 @@ class Estimator:
             predicted, doubts = self._open(self._now, self.past.take(self._taps))
             if self.filter.is_finite and np.isfinite(predicted).all():
                 return self._take(readings, late, predicted, doubts, predicted - self.row[self.filter.rows])
-            self.reset()
+            self._restart()
         self._start(inputs, readings)
         predicted, doubts = self._open(0, self.past.take(self._taps))
         return self._take(readings, late, np.full(len(readings), np.nan), doubts, np.zeros(len(readings)))
@@ -94,14 +117,19 @@ class Estimator:
                     self._readings[(self._now - age) % _ROWS, i], changed = value, min(changed, self._now - age)
         if changed < self._now:
             self._replay(changed - changed % _STRIDE)
-        self.row = self.filter.correct(believed)
+        self.row = self._correct(believed)
         return faults
+
+    def _correct(self, readings: Floats) -> Floats:
+        np.divide(readings - self._expected[0], self._expected[1], out=self.surprises, where=readings == readings)
+        return self.filter.correct(readings)
 
     def _open(self, sample: int, exogenous: Floats) -> tuple[Floats, Floats]:
         self._opening[sample % _ROWS] = exogenous
         if not sample % _STRIDE:
             self._kept[sample % _ROWS // _STRIDE] = np.vstack([self.filter.state, self.filter.covariance])
-        return self.filter.predict(exogenous)
+        self._expected = self.filter.predict(exogenous)
+        return self._expected
 
     def _close(self, sample: int) -> None:
         self.filter.advance(self._closing[sample % _ROWS], np.isfinite(self._readings[sample % _ROWS]))
@@ -111,20 +139,21 @@ class Estimator:
         self.filter.state, self.filter.covariance = kept[0], kept[1:]
         for sample in range(first, self._now):
             self._open(sample, self._opening[sample % _ROWS])
-            self.filter.correct(self._readings[sample % _ROWS])
+            self._correct(self._readings[sample % _ROWS])
             self._close(sample)
         self._open(self._now, self._opening[self._now % _ROWS])
 
     @property
     def _arrays(self) -> list[Floats]:
         rings = [self._opening, self._closing, self._readings, self._kept]
-        return [self.past, self.row, self.filter.state, self.filter.covariance, *rings]
+        return [self.past, self.row, self.surprises, self.filter.state, self.filter.covariance, *rings]
 
     def state(self) -> dict[str, Any]:
-        return {"now": self._now, "arrays": self._arrays, "sensors": [asdict(s.past) for s in self._sensors.values()]}
+        pasts = [asdict(sensor.past) for sensor in self._sensors.values()]
+        return {"now": self._now, "sparse": sorted(self._sparse), "arrays": self._arrays, "sensors": pasts}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._now = state["now"]
+        self._now, self._sparse = state["now"], set(state["sparse"])
         for array, saved in zip(self._arrays, state["arrays"], strict=True):
             array[:] = saved
         for sensor, past in zip(self._sensors.values(), state["sensors"], strict=True):

@@ -2,10 +2,9 @@
 
 Its state is the delay line, and for each measured signal two offsets that are added to its block's
 prediction: one that drifts, and one that lasts a single row. The drifting offset takes up whatever the model
-gets wrong for long, which removes steady error, also on signals that integrate.
+gets wrong for long, which removes steady error, also on signals that integrate. A soft sensor adds the
+changes of some parameters.
 """
-
-from collections.abc import Sequence
 
 import casadi
 import numpy as np
@@ -13,35 +12,39 @@ import numpy as np
 from ...subnets.arrays import Flags, Floats, Ints
 from ..lowered.buffered import Buffered, lapack
 from ..lowered.dynamics import Dynamics
+from .levels import Levels
 
-PASSING = 0.5
-"""The standard deviation of the passing offset, over that of the reading."""
+_FORGETTING = 0.005  # of an adapted parameter's first variance, added with each result
 _FIRST_DRIFT = 4.0  # over that of one row's drift
 _HIDDEN = 0.1  # of its spread: the first doubt about a state that is never measured
 _NEWTON_STEPS = 8
 
 
 class Kalman:
-    def __init__(
-        self, dynamics: Dynamics, measured: Sequence[str], noise: Floats, drift: Floats, spreads: Floats
-    ) -> None:
-        """`noise` and `drift` are standard deviations for the `measured` signals. `spreads` is for the whole row."""
-        graph = self._graph = dynamics.graph
+    def __init__(self, dynamics: Dynamics, levels: Levels) -> None:
+        graph, measured = dynamics.graph, levels.measured
+        self._graph = graph
         self.rows = np.array([graph.row.index(name) for name in measured], int)
         self._owners = np.array([graph.row.index(tap.signal) for tap in graph.line], int)
-        slots, count = len(graph.line), len(measured)
-        self._drifting, self._passing = np.arange(slots, slots + count), np.arange(slots + count, slots + 2 * count)
+        slots, count, self._width = len(graph.line), len(measured), len(graph.row)
+        lasting = slots + np.arange(count + len(levels.doubts))
+        self._drifting, self._adapted, self._passing = (
+            *np.split(lasting, [count]),
+            slots + len(lasting) + np.arange(count),
+        )
 
-        offset = dynamics.symbols["offset"][self.rows.tolist(), 0]
+        offset = dynamics.symbols["offset"][
+            [*self.rows.tolist(), *range(self._width, self._width + len(levels.doubts))], 0
+        ]
         jacobian = casadi.jacobian(dynamics.row, casadi.vertcat(dynamics.symbols["line"], offset))
         self._step = Buffered(
-            dynamics.function(jacobian=casadi.densify(casadi.horzcat(jacobian, jacobian[:, slots:]).T))
+            dynamics.function(jacobian=casadi.densify(casadi.horzcat(jacobian, jacobian[:, slots : slots + count]).T))
         )
         # The next state, as indices into [row, state]. The passing offsets, which come last, begin anew.
-        self._width = len(graph.row)
-        self._kept = np.r_[dynamics.system.program.shift, self._width + self._drifting]
-        self._noise, self._drift, self._spreads = noise, drift, spreads
-        self._fresh = np.r_[np.zeros(slots + count), (PASSING * noise) ** 2]
+        self._kept = np.r_[dynamics.system.program.shift, self._width + lasting]
+        self._noise, self._drift, self._spreads = levels.noise, levels.drift, levels.spreads(graph.row)
+        self._may_rest = (levels.drift > 0) & (not levels.is_batch)
+        self._doubts, self._fresh = levels.doubts, np.r_[np.zeros(len(self._kept)), (levels.passing * self._noise) ** 2]
         self.state, self.covariance = np.zeros(len(self._fresh)), np.diag(self._fresh)
 
     @property
@@ -60,7 +63,8 @@ class Kalman:
         return offsets
 
     def _linearised(self, exogenous: Floats) -> tuple[dict[str, Floats], Floats]:
-        result = self._step(line=self.line, exogenous=exogenous, offset=self.offsets(1))
+        offset = np.concatenate([self.offsets(1)[0], self.state[self._adapted]])
+        result = self._step(line=self.line, exogenous=exogenous, offset=offset)
         jacobian = result["jacobian"].reshape(self._width, len(self.state))
         return result, np.where(np.isfinite(jacobian), jacobian, 0)
 
@@ -68,13 +72,13 @@ class Kalman:
         """So that the first row is the readings.
 
         One row cannot tell a transient from a bias. Physics is believed about it. A learned block is taken to be at
-        rest, so that its bias causes no bump. Either way the next rows decide.
+        rest, so that its bias causes no bump. Either way the next rows decide. A batch never starts at rest.
         """
         graph, seen = self._graph, np.isfinite(readings)
         blocks = [graph.blocks[graph.owner[name]] for name in graph.row]
-        is_biased = np.array([block.scaled for block in blocks])[self.rows] & (self._drift > 0)
-        is_free = np.array([not block.is_rate for block in blocks])[self._owners] & self._drift.any()
-        self.state = np.r_[line, np.zeros(2 * len(readings))]
+        is_biased = np.array([block.scaled for block in blocks])[self.rows] & self._may_rest
+        is_free = np.array([not block.is_rate for block in blocks])[self._owners] & self._may_rest.any()
+        self.state = np.r_[line, np.zeros(len(self.state) - len(line))]
         self._match(exogenous, readings, np.flatnonzero(is_free), np.where(is_biased, self._drifting, self._passing))
 
         # At first a signal's whole history is one reading, so its errors are one error.
@@ -82,12 +86,13 @@ class Kalman:
         doubt[self.rows] = np.where(seen, self._noise, self._spreads[self.rows])
         shares = np.zeros((self._width + len(readings), len(self.state)))
         shares[self._owners, np.arange(len(line))] = doubt[self._owners]
-        either = np.abs(self.state[self._drifting] + self.state[self._passing]) * (self._drift > 0)
+        either = np.abs(self.state[self._drifting] + self.state[self._passing]) * self._may_rest
         shares[self._width :, self._drifting], shares[self._width :, self._passing] = np.diag(either), -np.diag(either)
         self.covariance = shares.T @ shares + np.diag(self._fresh)
         # The first readings have been used, and must not seem to confirm the rest of the state.
         self.covariance[self._passing, self._passing] += self._spreads[self.rows] ** 2
         self.covariance[self._drifting, self._drifting] += (_FIRST_DRIFT * self._drift) ** 2
+        self.covariance[self._adapted, self._adapted] = self._doubts**2
 
     def _match(self, exogenous: Floats, readings: Floats, resting: Ints, offsets: Ints) -> None:
         """Newton's method, for the `resting` slots of the line to stay as they are and the row to be the readings."""
@@ -135,3 +140,5 @@ class Kalman:
         self.covariance[: len(moved), : len(moved)] = (moved + moved.T) / 2
         # An offset drifts only while its signal is being read; otherwise it would soak up the errors of others.
         self.covariance[self._drifting, self._drifting] += self._drift**2 * seen
+        if len(self._doubts) and seen.any():
+            self.covariance[self._adapted, self._adapted] += _FORGETTING * self._doubts**2

@@ -1,27 +1,39 @@
 """A model's step as a CasADi function."""
 
 import functools
+from collections.abc import Sequence
 
 import casadi
+import jax.numpy as jnp
+import numpy as np
 
 from ...subnets.arrays import Array, float64
+from ...subnets.graph.program import take
 from ...subnets.graph.system import System
 from .lowering import lower
 
 
 class Dynamics:
-    """``step(line, exogenous, offset) -> (next, row)``, where `offset` is added to each block's prediction."""
+    """``step(line, exogenous, offset) -> (next, row)``, where `offset` is added to each block's prediction.
+
+    Its further entries are added to the `adapted` places of the parameters.
+    """
 
     @float64
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, adapted: Sequence[int] = ()) -> None:
         self.system, self.graph = system, system.graph
         program, graph = system.program, system.graph
-        parameters = program.gather(system.theta)
+        order = np.arange(len(system.theta))
+        order[list(adapted)] = len(order) + np.arange(len(adapted))
 
         def step(line: Array, exogenous: Array, offset: Array) -> Array:
+            changed = system.theta[list(adapted)] + offset[len(graph.row) :]
+            parameters = program.gather(
+                take(jnp.concatenate([system.theta, changed]), order) if adapted else system.theta
+            )
             return program.step(parameters, line, exogenous, lambda part, place: part + offset[place])
 
-        sizes = {"line": len(graph.line), "exogenous": len(graph.exogenous), "offset": len(graph.row)}
+        sizes = {"line": len(graph.line), "exogenous": len(graph.exogenous), "offset": len(graph.row) + len(adapted)}
         self.symbols = {name: casadi.SX.sym(name, size) for name, size in sizes.items()}
         self.row, self.next = casadi.cse(lower(step, *self.symbols.values()))
         self.step = self.function()

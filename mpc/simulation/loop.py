@@ -63,11 +63,10 @@ def closed_loop(
     require_known([*disturbances, *ramps], free, "a disturbance input or a physics parameter of the plant")
     require_known(ramps, free.keys() - disturbances.keys(), "free for a ramp, since it is among the disturbances")
     require_known(setpoints, controller.cv, "a controlled variable")
-    require_known(noise or (), process.noise, "a measured output of the plant")
-    require_known(faults or (), [*process.inputs, *process.noise], "a signal that the plant measures")
-    sensors = (
-        process.noise if noise is None else {n: finite(noise.get(n, 0), f"The noise of {n!r}") for n in process.noise}
-    )
+    require_known(noise or (), process.outputs, "an output of the plant")
+    sensors = dict(process.noise) if noise is None else dict.fromkeys(process.noise, 0.0)
+    sensors |= {name: finite(value, f"The noise of {name!r}") for name, value in (noise or {}).items()}
+    require_known(faults or (), [*process.inputs, *sensors], "a signal that the plant measures")
     instruments = Instruments(sensors, faults or {}, lab or {}, steps, seed)
     targets = {n: series(setpoints.get(n, {}), controller.setpoints.get(n, np.nan), steps, n) for n in controller.cv}
     loads = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}

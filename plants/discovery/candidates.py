@@ -13,9 +13,9 @@ from ...subnets.blocks.block import Outputs
 from ...subnets.graph.system import System
 from ...subnets.graph.tape import Record
 from ...subnets.graph.wiring import Graph
-from ...subnets.training.committee import Committee, Held
+from ...subnets.training.committee import Committee
 from ...subnets.training.data import hold_out
-from ...subnets.training.stage import Outcome, Stage, free_run_squares, tapes
+from ...subnets.training.stage import Held, Outcome, Stage, free_run_squares, tapes
 from ...subnets.training.starting import started
 from .screening import Proposal
 

@@ -111,4 +111,6 @@ class Grid:
         # A gap that is too long is missing from its start, since the tag may have moved at any time in it.
         gaps = np.diff(rows, append=min(self.rows[-1], rows[-1] + 2 * patience) + 1) - 1
         is_known = (last >= 0) & ((gaps[last] <= patience) | (rows[last] == self.rows))
-        return np.where(is_known, values[last], np.nan)
+        # The instruments of one run seldom start together.
+        is_known |= (last < 0) & (rows[0] - self.rows[0] <= MAX_INPUT_GAP)
+        return np.where(is_known, values[np.maximum(last, 0)], np.nan)

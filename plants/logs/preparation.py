@@ -82,7 +82,7 @@ def prepare(
         for held, names in ((True, [*inputs, *tested]), (False, [n for n in wanted if n not in inputs]))
     }
     table = pd.DataFrame({name: values[name in inputs][name] for name in wanted}).set_axis(timeline.index(grid.time))
-    good = _kept(keep, values[True], time, notes) & _outside([*timeline.ranges(exclude)], grid.time, notes)
+    good = kept(keep, values[True], time, notes) & _outside([*timeline.ranges(exclude)], grid.time, notes)
     good = _settled(good, grid.time, duration(settle, "settle")[0], notes) & ~timeline.is_doubtful(grid.time)
     for name in inputs:
         if not pd.api.types.is_numeric_dtype(table[name]):
@@ -143,7 +143,7 @@ def _resampling(tags: Mapping[str, Readings], grid: Grid) -> list[str]:
     return [f"{'Each of ' * (len(names) > 1)}{listed(names, 6)} {how}." for how, names in groups.items()]
 
 
-def _kept(keep: str | None, values: pd.DataFrame, time: Floats, notes: list[str]) -> Flags:
+def kept(keep: str | None, values: pd.DataFrame, time: Floats, notes: list[str]) -> Flags:
     if not keep:
         return np.ones(len(time), bool)
     verdict = np.asarray(evaluate(keep, values, time))

@@ -19,6 +19,7 @@ _POINTS = 128
 # The error allowed in any mode's decay over a sample. There is room between the two, so that a fit can
 # speed the physics up a little and need not be repeated.
 _CHOSEN_ERROR, _ACCEPTED_ERROR = 2e-6, 2e-4
+_WITH_NETS = 50  # times those, where learned blocks are rougher anyway
 
 
 @functools.partial(compiled, static_argnums=0)
@@ -55,11 +56,11 @@ def _resolves(modes: Array, substeps: int, error: float) -> bool:
 @float64
 def with_enough_substeps(system: System, tapes: Sequence[Tape], *, fitted: bool) -> System:
     """`system`, with more substeps where it needs them to resolve its modes along the tapes."""
-    error = _ACCEPTED_ERROR if fitted else _CHOSEN_ERROR
+    rough = _WITH_NETS if any(block.scaled for block in system.graph.blocks.values()) else 1
     for group in system.program.groups:
         while system.adapts and isinstance(group.kernel, Integrator):
             modes, substeps = _modes(system, group, tapes), system.substeps
-            if _resolves(modes, substeps, error):
+            if _resolves(modes, substeps, rough * (_ACCEPTED_ERROR if fitted else _CHOSEN_ERROR)):
                 break
             if substeps >= MAX_SUBSTEPS:
                 raise FitError(
@@ -67,7 +68,9 @@ def with_enough_substeps(system: System, tapes: Sequence[Tape], *, fitted: bool)
                     "time unit of the rates and the starting parameters, or make the fastest signal algebraic."
                 )
             # A run that has blown up exaggerates the need, so grow by at most eightfold and look again.
-            while substeps < min(8 * system.substeps, MAX_SUBSTEPS) and not _resolves(modes, substeps, _CHOSEN_ERROR):
+            while substeps < min(8 * system.substeps, MAX_SUBSTEPS) and not _resolves(
+                modes, substeps, rough * _CHOSEN_ERROR
+            ):
                 substeps = bucket(substeps + 1)
             system = replace(system, substeps=substeps)
     return system

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array, Floats, Ints, compiled
 from ..graph.program import Program, take
@@ -20,7 +21,9 @@ from .normal import local_derivatives
 from .objective import Objective, Point
 from .windows import Windows
 
+_FIRMER = 3  # the most in one step, so that the shifts have time to whiten the errors
 _ROUGHLY = 0.01  # the relative fall in cost that ends the first phase
+_SETTLING = 5  # steps of the shifts alone
 _NULL = 1e-11  # an eigenvalue of the Hessian, scaled to a unit diagonal, that is only rounding
 
 
@@ -63,6 +66,7 @@ class Spread(NamedTuple):
 class Calibration(Objective):
     _short_runs = False
     _is_shifting = False
+    _firmness: Array = 1
 
     @cached_property
     def _shifted(self) -> Ints:
@@ -70,7 +74,11 @@ class Calibration(Objective):
         graph = self._system.graph
         is_rate = np.array([graph.blocks[graph.owner[name]].is_rate for name in graph.row])
         is_guessed = np.any([tape.unknown for tape in self._tapes], axis=0) & (not graph.states)
-        return np.flatnonzero(is_rate & (self._counts > 0) | is_guessed)
+        # A start that the runs share, or that is just zero, comes from their recipe and not from a noisy reading.
+        starts = np.array([tape.start for tape in self._tapes])
+        is_recipe = [np.mean(pd.Index(column).duplicated(False) | (column == 0)) > 0.5 for column in starts.T]
+        is_whole = all(len(tape.readings) <= self._batches[0][0].forced.shape[1] for tape in self._tapes)
+        return np.flatnonzero(is_rate & (self._counts > 0) & ~(np.array(is_recipe) & is_whole) | is_guessed)
 
     @cached_property
     def _seeds(self) -> Floats:
@@ -85,6 +93,11 @@ class Calibration(Objective):
         yield True
 
     def _let_shift(self) -> None:
+        self._firmness = np.ones(len(self._counts))
+        # Nor is a first reading noisier than the runs' starts are apart. Assays are often best at the small end.
+        apart = np.var([tape.start for tape in self._tapes], axis=0)
+        is_known = (apart > 0) & (self._counts > 0) & (len(self._tapes) > 2)
+        self._least_firmness = np.where(is_known, 1 / (self._weights * np.where(is_known, apart, 1)), 1)
         self._is_shifting, self._has_hidden = True, self._has_hidden and bool(self._system.graph.states)
         self._shifts = np.zeros((len(self._batches), len(self._batches[0][0].line), len(self._shifted)))
         self._from, self._own_step = np.zeros(len(self.free)), 0 * self._shifts
@@ -104,7 +117,7 @@ class Calibration(Objective):
             for (w, _), moved in zip(self._batches, shifts @ self._seeds.T, strict=True)
         ]
         point = self._scored(x, self._runs(x, batches))
-        point.squares[self._shifted] += (shifts**2).sum((0, 1))
+        point.squares[self._shifted] += self._firmness[self._shifted] * (shifts**2).sum((0, 1))
         return point._replace(shifts=shifts)
 
     def _eliminated(self, point: Point) -> tuple[Floats, Floats, Floats]:
@@ -114,7 +127,7 @@ class Calibration(Objective):
         grams = np.array([_grams(self.program, dense, self._seeds, theta, w, run) for (w, _), run in pairs])
         sizes = np.r_[self.sizes, np.ones(len(self._shifted) + 1)]
         gram, meat = np.moveaxis(grams * np.outer(sizes, sizes), 2, 0)
-        gradient, own = gram[..., :-1, -1], np.diag(self._weights[self._shifted])
+        gradient, own = gram[..., :-1, -1], np.diag((self._weights * self._firmness)[self._shifted])
         result = np.broadcast_to(np.eye(free, gram.shape[-1] - 1), (*gram.shape[:2], free, gram.shape[-1] - 1)).copy()
         if self._is_shifting and np.isfinite(grams).all():
             gram[..., free:-1, free:-1] += own
@@ -131,6 +144,13 @@ class Calibration(Objective):
         return self._eliminated(point)[:2]
 
     def renew(self, point: Point) -> Point:
+        if self._is_shifting:
+            # Errors that follow each other are the model's. A first reading is off by the rest only.
+            alike, before, squares = self.alike(point), self._firmness, point.squares.copy()
+            self._firmness = np.minimum(alike * (1 + alike) / 2, _FIRMER * before) if point.shifts.any() else before
+            self._firmness = np.fmax(self._firmness, self._least_firmness)
+            squares[self._shifted] += (self._firmness - before)[self._shifted] * (point.shifts**2).sum((0, 1))
+            point = point._replace(squares=squares)
         point = super().renew(point)
         # A hidden state has no reading to hold it. It may shift by about its own size.
         unread = self._shifted[self._counts[self._shifted] == 0]
@@ -143,9 +163,10 @@ class Calibration(Objective):
         Each error is the larger of the usual one and White's, which allows for noise that grows with the signal. Both
         grow with the likeness of neighbouring errors, so that a model that misses for long is not taken to be sure.
         """
+        self.renew(self.at(x := np.zeros(len(self.free))))
         self._let_shift()
-        x = np.zeros(len(self.free))
-        self._eliminated(self.renew(self.at(x)))
+        for _ in range(_SETTLING):
+            self._eliminated(self.renew(self.at(x)))
         point = self.renew(self.at(x))
         hessian, _, variance = (np.nan_to_num(part, posinf=0, neginf=0) for part in self._eliminated(point))
         hessian, variance = hessian + np.diag(self.ridge), variance + np.diag(self.ridge)

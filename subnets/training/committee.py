@@ -7,7 +7,6 @@ most of its members, every row has trained most of them, and their held-out erro
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +17,10 @@ from ..graph.wiring import Graph
 from . import data
 from .data import with_bridged_inputs
 from .options import Training
-from .stage import Outcome, Stage, free_run_error, is_stable, tapes
+from .stage import Held, Outcome, Stage, free_run_error, is_stable, tapes
 from .starting import started
 
 _WORSE = 1.5  # the factor in MSE by which an average may trail its middle member
-
-
-class Held(NamedTuple):
-    """Values of one or more blocks' parameters, and records that did not train them."""
-
-    system: System
-    records: Sequence[Record]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Flags, Floats
 from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
 from ..graph.rollout import PIECE, Run, rollout
@@ -60,7 +60,7 @@ class Objective:
         self.ridge = self._priors**-2
         self._guard = Guard(system, self.free, max(len(tape.readings) for tape in tapes)) if stable else None
         self._is_one_block = [block.is_rate for block in system.graph.blocks.values()] == [False]
-        self._system, self._guesses, self._window = system, tapes, window
+        self._system, self._keys, self._guesses, self._window = system, keys, tapes, window
         self._tapes = [with_estimated_start(system, tape, None, self._start) for tape in tapes]
         self._turns = cycle(range(len(tapes)))
         self._has_hidden = any(tape.unknown.any() for tape in tapes)
@@ -88,11 +88,6 @@ class Objective:
     def is_converged(self, fall: float, cost: float) -> bool:
         return fall < _CONVERGED * cost
 
-    @property
-    def optimism(self) -> float:
-        """The squared error to expect on new rows, over that on these. One where it is not known."""
-        return 1
-
     def bounded(self, x: Floats) -> Floats:
         return np.clip(x, self._least, self._most)
 
@@ -115,7 +110,7 @@ class Objective:
         return Point(x, np.where(np.isnan(squares), np.inf, squares), runs)
 
     def at(self, x: Floats) -> Point:
-        return self._scored(self.bounded(x), self._runs(x))
+        return self._scored(x := self.bounded(x), self._runs(x))
 
     def alike(self, point: Point) -> Floats:
         """For each signal, how many readings in a row tell as much as one, since their errors follow each other."""
@@ -219,11 +214,14 @@ class Objective:
         hessian *= np.outer(self.sizes, self.sizes)
         return hessian, gradient * self.sizes
 
+    def _held(self, point: Point, gradient: Floats) -> Flags:
+        return np.where(gradient > 0, point.x <= self._least, point.x >= self._most)
+
     def normal(self, point: Point) -> tuple[Floats, Floats]:
         """Half the cost's Gauss–Newton Hessian, and half its gradient. What presses on a bound is held there."""
         hessian, gradient = self._squares_normal(point)
         gradient += self.ridge * point.x
-        held = np.flatnonzero(np.where(gradient > 0, point.x <= self._least, point.x >= self._most))
+        held = self._held(point, gradient)
         diagonal = hessian.diagonal() + self.ridge
         hessian[held], hessian[:, held], gradient[held] = 0, 0, 0
         hessian[np.diag_indices_from(hessian)] = diagonal

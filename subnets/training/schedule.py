@@ -14,13 +14,13 @@ from ..graph.system import System, declared
 from ..graph.tape import Record
 from ..graph.wiring import Graph
 from . import data
-from .bayesian import Bayesian
 from .calibration import Calibration
-from .committee import Committee, Held
+from .committee import Committee
 from .objective import Objective
 from .options import Training
 from .rates import with_hidden_scales
-from .stage import LOOSE, MARGIN, Outcome, Stage, free_run_error, outcomes_of, tapes
+from .scarce import Scarce
+from .stage import LOOSE, MARGIN, Held, Outcome, Stage, free_run_error, outcomes_of, tapes
 from .starting import started
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
@@ -40,7 +40,6 @@ class Fit(NamedTuple):
     system: System
     steps: Sequence[Step]
     held: Sequence[Held]
-    optimism: float = 1
 
 
 def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = None) -> list[Step]:
@@ -56,6 +55,8 @@ def _winner(stages: Sequence[Stage], outcomes: Sequence[Outcome]) -> Outcome:
 def _is_scarce(graph: Graph, learners: Collection[Outputs], records: Sequence[Record]) -> bool:
     """Whether nets have to learn from a table or from assays. Those without priors, and committees, stop early."""
     nets = [outputs for outputs in learners if graph.blocks[outputs].scaled]
+    if graph.states:
+        return False
     has_priors = all(np.isfinite(p.prior) for p in declared(graph, nets).values())
     alone = [outputs for outputs in nets if all(data.measured_share(name, records) for name in outputs)]
     if len(alone) < len(nets) and any(block.is_rate for block in graph.blocks.values()):
@@ -79,7 +80,6 @@ class _Schedule:
     train: Sequence[Record] = ()
     stop: Sequence[Record] = ()
     is_scarce: bool = False
-    optimism: float = 1
     steps: list[Step] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
 
@@ -97,10 +97,10 @@ class _Schedule:
     def stages(
         self, starts: Sequence[System], keys: Sequence[Key], options: Training, label: str | None
     ) -> list[Stage]:
-        """Where the evidence does not set the priors, every second restart has wider ones."""
+        """Where readings are plenty, every second restart has wider ones."""
         stages = [Stage.of(start, keys, self.train, self.stop, options, label) for start in starts]
         if self.is_scarce:
-            return [replace(stage, objective=Bayesian) for stage in stages]
+            return [Scarce(**vars(stages[0]), others=starts[1:])]
         is_physics = options.trainer == "levenberg" and not any(owner for owner, _ in keys)
         objective = Calibration if is_physics else Objective
         return [replace(stage, looseness=LOOSE ** (i % 2), objective=objective) for i, stage in enumerate(stages)]
@@ -136,8 +136,7 @@ class _Schedule:
         for outputs, (committee, stages) in contests.items():
             outcomes = [next(results) for _ in stages]
             winner = _winner(stages, outcomes)
-            fitted, held = committee.average(stages, outcomes) if committee else (winner.system, [])
-            self.optimism = max(self.optimism, winner.optimism)
+            fitted, held = committee.average(stages, outcomes) if committee else (winner.system, winner.held)
             self.steps += steps_of(", ".join(outputs), outcomes, None if committee else winner)
             self.held += held
             values |= {key: fitted.values[key] for key in fitted.parameters}
@@ -149,7 +148,7 @@ class _Schedule:
             stages = self.stages(starts, keys, self.options, "Training the whole graph")
             outcomes = outcomes_of(stages, self.options.executor, None)
             winner = _winner(stages, outcomes)
-            self.optimism = winner.optimism
+            self.held = list(winner.held)
             self.steps += steps_of("joint", outcomes, winner)
             if not winner.error < _DIVERGED:
                 raise FitError(
@@ -161,7 +160,7 @@ class _Schedule:
             finer = with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)
             if finer.substeps == winner.system.substeps:
                 return winner.system
-            # The evidence counts from the start, so it must stay where it was.
+            # The ridge counts from the start, so it must stay where it was.
             starts = [replace(start, substeps=finer.substeps) for start in starts] if self.is_scarce else [finer]
 
 
@@ -209,4 +208,4 @@ def train(
         if alone and schedule.error(system) > 2 * schedule.error(first):
             system = first
         system = schedule.together(system, joint, untrained)
-    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)], schedule.optimism)
+    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)])

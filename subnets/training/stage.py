@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +31,19 @@ _PROGRESS = 0.02  # the fall in held-out error that counts as better
 LOOSE, MARGIN = 10, 3
 
 
+class Held(NamedTuple):
+    """Values of one or more blocks' parameters, and records that did not train them."""
+
+    system: System
+    records: Sequence[Record]
+
+
 class Outcome(NamedTuple):
     system: System
     error: float
     """The scaled mean squared error of a free run over the stopping records, or else the training records."""
     iterations: int
-    optimism: float = 1
-    """The squared error to expect on new rows, over that on the training rows, where none were held out."""
+    held: Sequence[Held] = ()
 
 
 def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
@@ -117,9 +124,8 @@ class Stage:
                 points = islice(points, most - count if is_last else (most - count) // 3)
                 best, more = self._follow(objective, best, track(points, self.label, most), stop if is_last else ())
                 count += more
-            theta, optimism = objective.theta(best.x), 1 if stop else objective.optimism
-            error = optimism * free_run_error(system, theta, stop or train)
-            outcome = Outcome(system.with_theta(theta), error, count, optimism)
+            theta = objective.theta(best.x)
+            outcome = Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
         if self.tries_looser and objective.level(best) > (1 - _BRISK) * objective.level(start):
             other = replace(self, looseness=LOOSE, tries_looser=False).run()
             return other if MARGIN * other.error < outcome.error else outcome
@@ -144,4 +150,4 @@ class Stage:
 
 def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
     with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
-        return list(track((executor.map if executor else map)(Stage.run, stages), label, len(stages)))
+        return list(track((executor.map if executor else map)(methodcaller("run"), stages), label, len(stages)))

@@ -36,7 +36,7 @@ def started(
         x, y = (_joined([lagged(r, wanted)[history:] for r in records]) for wanted in (taps, now(outputs)))
         if scaling is not None:
             x, y = (x - scaling.tap_centre) * scaling.tap_gain, (y - system.centres(outputs)) / system.spreads(outputs)
-        y = y * np.nan if is_blind and not block.hidden_states(outputs) else y
+        y = y * np.nan if is_blind else y
         # Seeded by name, so that a block's start does not depend on the others.
         start = block.start(outputs, x, y, np.random.default_rng([seed, restart, zlib.crc32(repr(outputs).encode())]))
         values |= {key: start[key[1]] for key in declared(system.graph, [outputs]) if key not in kept}

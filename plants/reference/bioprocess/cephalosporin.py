@@ -64,7 +64,7 @@ def hybrid() -> Plant:
     """One net gives the growth rate from the off-gas, and feeds a second for the production rate."""
     blocks = {
         "mu": Dense(["(CO2 - 0.04) / (Cx * V)", "(20.95 - O2) / (Cx * V)"], lags=0, hidden=3),
-        "mu_p": Dense(["mu", "Cs"], lags=0, hidden=3),
+        "mu_p": Dense(["mu", "Cs"], lags=0, feedback=1, hidden=3),
         "Cx": Physics("(mu - feed / V) * Cx", low=0.01),
         "Cs": Physics(
             "feed / V * (100 - Cs) - (mu / 0.51 + m) * Cx", params={"m": 1.2e-3}, bounds={"m": (0, 0.05)}, low=0

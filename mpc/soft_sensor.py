@@ -1,0 +1,181 @@
+"""Estimates of what is rarely measured, one sample at a time."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..plants import Model
+from ..plants.logs.signals import sources
+from ..plants.records import Logs
+from ..subnets.arrays import one_blas_thread
+from ..subnets.errors import CalandriaError, finite
+from ..subnets.graph.system import declared
+from .estimation.estimator import Estimator
+from .estimation.intake import Intake, Late, Readings, Sample, samples
+from .estimation.levels import PASSING, Levels
+from .lowered.dynamics import Dynamics
+from .move import OK, Event, Note, status_of
+from .state import read_state, write_state
+
+_PHYSICS, _NETS = 0.05, 0.2  # how far a run may differ: of a parameter's value, and of a net's spread
+_DRIFT, _ROWS = 0.3, 16  # of the noise: how far a learned block's error moves with each result, within so many rows
+_SURPRISE = 4  # standard deviations
+_PERSISTENCE = 3  # samples
+
+
+@dataclass(frozen=True)
+class Estimate:
+    values: dict[str, float]
+    """Every output now, hidden ones too."""
+    status: str = OK
+    """Either "ok", or all that happened, as in "bad sensor, abnormal run"."""
+    notes: tuple[str, ...] = ()
+
+    def as_row(self) -> dict[str, Any]:
+        return {**self.values, "status": self.status, "notes": "; ".join(self.notes)}
+
+
+def _adapted(model: Model) -> dict[int, float]:
+    """The places in `theta` that lab results may correct, with their standard deviations.
+
+    They are those of equations and of hidden rates. A block that has readings of its own gets an offset instead.
+    """
+    system, graph, found = model.system, model.system.graph, {}
+    blocks = [b for b, block in graph.blocks.items() if not (block.scaled and set(b) & set(model.measured))]
+    for key, parameter in declared(graph, blocks if model.sparse else ()).items():
+        if parameter.adapts:
+            places = system.places[key][parameter.mask].tolist()
+            doubt = _NETS / np.sqrt(max(len(places), 1)) if key[0] else _PHYSICS * abs(float(system.values[key]))
+            found |= dict.fromkeys(places, doubt)
+    return found
+
+
+class SoftSensor:
+    """A model run beside the plant. Lab results correct its states, and adapt it for the rest of the run.
+
+    `adaptation` is how far it lets the model change: more follows a different batch sooner and passes more of the
+    assays' noise, and with 0 a result corrects the states only.
+    """
+
+    def __init__(self, model: Model, *, adaptation: float = 1.0) -> None:
+        if not isinstance(model, Model):
+            raise CalandriaError(f"A soft sensor needs a fitted model, not a {type(model).__name__}. Call fit first.")
+        if finite(adaptation, "adaptation") < 0:
+            raise CalandriaError(f"adaptation cannot be negative, and is {adaptation}.")
+        system, graph, clock = model.system, model.system.graph, model.plant.clock
+        rates = [name for name in model.outputs if graph.blocks[graph.owner[name]].is_rate]
+        self.model, self.seconds, self.inputs = model, clock.seconds, model.inputs
+        self.outputs = tuple(dict.fromkeys([*model.measured, *rates]))
+        """The signals that `step` takes readings of."""
+        adapted = _adapted(model) if adaptation else {}
+        lowered = Dynamics(system, list(adapted))
+        with one_blas_thread(), np.errstate(all="ignore"):
+            levels = Levels(model, lowered, self.outputs)
+        rows, is_read = [graph.row.index(name) for name in self.outputs], np.isin(self.outputs, model.measured)
+        effects = np.abs(levels.curves[:_ROWS, rows, len(self.inputs) :]) / levels.noise[:, None]
+        is_adapted = np.isin(self.outputs, rates) & bool(adapted)
+        levels.drift = adaptation * _DRIFT / effects[:, is_read].max((0, 1), initial=1e-300) * (is_read & ~is_adapted)
+        # The error of an assay's prediction has built up over many rows.
+        levels.passing = PASSING * is_read / np.where(np.isin(self.outputs, model.sparse), _ROWS**0.5, 1)
+        levels.doubts = adaptation * np.array(list(adapted.values()))
+        self._estimator = Estimator(lowered, levels, (), self.outputs)
+        self._intake = Intake(
+            clock, {name: levels.sensor(name) for name in self.inputs}, self.outputs, model.plant.signals
+        )
+
+        stated = {name: value for b, block in graph.blocks.items() for name, value in block.initial_values(b).items()}
+        usual = {name: system.scales[name].first for name in self.outputs if name not in graph.static}
+        self._start = np.array([(usual | stated).get(name, np.nan) for name in self.outputs])
+        self._shown = {name: graph.row.index(name) for name in model.outputs}
+        self._shape = model._envelope.shape
+        self._identity = hashlib.sha256(
+            repr([graph.row, graph.line, self.inputs, len(adapted)]).encode() + system.theta.tobytes()
+        ).hexdigest()
+        self.reset()
+
+    def reset(self) -> None:
+        """For a new run: forget all readings, and what was adapted."""
+        self._intake.reset()
+        self._estimator.reset()
+        self._streaks = np.zeros(len(self.outputs) + 1, int)
+        """For how many samples each output, and last the whole row, has been abnormal."""
+
+    def step(self, readings: Readings, *, late: Late | None = None, elapsed: int = 1) -> Estimate:
+        """One sample. `readings` has the inputs, and any outputs that were measured just now.
+
+        `late` has lab results with their ages, as in ``{"biomass": (12.4, "45min")}``. `elapsed` is the number of
+        samples since the last step, if some were missed.
+        """
+        notes: list[Note] = []
+        sample, estimator = self._intake.take(readings, late, elapsed, {}, notes), self._estimator
+        if not estimator.has_begun:
+            sample = sample._replace(outputs=np.where(np.isnan(sample.outputs), self._start, sample.outputs))
+            estimator.moved = self._past_rates(readings)
+            notes = [
+                note for note in notes if not any(note[1].startswith(repr(self.inputs[i])) for i in estimator.moved)
+            ]
+        with one_blas_thread(), np.errstate(all="ignore"):
+            estimator.observe(sample, (), notes)
+            values = {name: float(estimator.row[i]) for name, i in self._shown.items()}
+            notes += self._alarms(sample, values)
+        if not np.isfinite(estimator.row).all():
+            notes.append((Event.NOT_FINITE, "the model is not defined at these readings"))
+        graph = self.model.system.graph
+        values = {
+            name: float(np.clip(value, *graph.blocks[graph.owner[name]].limits)) for name, value in values.items()
+        }
+        return Estimate(values, status_of(notes), tuple(text for _, text in notes))
+
+    def _past_rates(self, readings: Readings) -> list[int]:
+        """A totaliser's rate is known only once its sample is over, and belongs to that sample."""
+        signals, tags = self.model.plant.signals, list(dict(readings))
+        return [
+            i
+            for i, name in enumerate(self.inputs)
+            if any("rate(" in signals.get(s, "") for s in sources([name], signals, tags) if s not in tags)
+        ]
+
+    def _alarms(self, sample: Sample, values: Mapping[str, float]) -> Iterator[Note]:
+        system, surprises, novelty, blamed = self.model.system, self._estimator.surprises, 0.0, ""
+        if self._shape:
+            now, signals = dict(zip(self.inputs, sample.inputs, strict=True)) | dict(values), self._shape.signals
+            novelty, blamed = self._shape.novelty(
+                ([now[n] for n in signals] - system.centres(signals)) / system.spreads(signals)
+            )
+        self._streaks = (self._streaks + 1) * np.r_[np.abs(surprises) > _SURPRISE, novelty > 1]
+        for name, surprise, streak in zip(self.outputs, surprises, self._streaks, strict=False):
+            if streak >= (1 if name in self.model.sparse or name in sample.late else _PERSISTENCE):
+                side = "above" if surprise > 0 else "below"
+                yield (
+                    Event.ABNORMAL,
+                    f"{name!r} was last read {abs(surprise):.0f} standard deviations {side} its estimate",
+                )
+        if self._streaks[-1] >= _PERSISTENCE:
+            yield Event.ABNORMAL, f"no training run came near this state, least of all in {blamed!r}"
+
+    def run(self, log: Logs) -> pd.DataFrame:
+        """Step through a log: for each row the estimates, the status and its notes. Each record is a new run."""
+        tables = []
+        for index, rows in samples(self.model, self.outputs, log, "Estimating"):
+            self.reset()
+            tables.append(pd.DataFrame([self.step(row).as_row() for row in rows], index))
+        table = pd.concat(tables)
+        table.attrs["units"] = dict(self.model.units)
+        return table
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that it has learned in this run."""
+        parts = {"intake": self._intake.state(), "estimator": self._estimator.state()}
+        write_state(path, {"identity": self._identity, "sensor": [self._streaks, self._estimator.moved], **parts})
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Go on from where a soft sensor of the same model was saved."""
+        state = read_state(path, self._identity)
+        self._intake.restore(state["intake"])
+        self._estimator.restore(state["estimator"])
+        self._streaks, self._estimator.moved = state["sensor"]
