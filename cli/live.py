@@ -68,7 +68,7 @@ class _Columns:
     def __init__(self, controller: Running) -> None:
         signals = controller.model.plant.signals
         read = [*controller.inputs, *controller.outputs]
-        self.tags = list(dict.fromkeys([*read, *sources(read, signals, signals.values())]))
+        self.tags = list(dict.fromkeys([*read, *sources(read, signals, ())]))
         self._folded = {tag.casefold(): tag for tag in self.tags}
         variables = {**controller.mv, **controller.cv} if isinstance(controller, Controller) else {}
         self._settings = {

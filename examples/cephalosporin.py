@@ -81,7 +81,10 @@ if __name__ == "__main__":
             Table(rmse, "RMSE against the noise-free signals, in g/L.", "row"),
         ],
         "The hybrid": [
-            Plot(figures.series([runs["hybrid"][["mu", "mu_p"]]], (), {"mu": "1/h", "mu_p": "1/h"}), "The rates."),
+            Plot(
+                figures.series([runs["hybrid"][["mu", "mu_p"]]], (), {"mu": "1/h", "mu_p": "1/h"}),
+                "The rates. Cp stops at zero.",
+            ),
             Table(estimates_table(models["hybrid"]), "Maintenance, which also stands in for the cells' decay."),
             *judging.importance(explain(models["hybrid"], log)),
         ],

@@ -13,7 +13,7 @@ from calandria.cli.report.model import estimates_table
 from calandria.cli.report.page import Plot, Table, write_page
 from calandria.plants import Model, Plant
 from calandria.plants.reference.bioprocess import phenol
-from calandria.subnets import Dense
+from calandria.subnets import Dense, Physics
 
 READS, HELD = ["hours", "load", "Cr"], len(phenol.CHROMIUM)
 
@@ -28,12 +28,13 @@ def rows_of(logs: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
 
 
-def net(logs: list[pd.DataFrame], seed: int = 0, *, linear: bool = True) -> tuple[Model, dict[str, pd.DataFrame]]:
+def net(logs: list[pd.DataFrame], seed: int = 0, *, is_bounded: bool = True) -> tuple[Model, dict[str, pd.DataFrame]]:
     """On 70 % of the rows, stopped on 15 %. The last 15 % are the batches beyond the others' loads."""
     within = rows_of(logs[:-HELD]).sample(frac=1, random_state=seed, ignore_index=True)
     cut = round(len(within) * 70 / 85)
     parts = {"training": within[:cut], "stopping": within[cut:], "20 % beyond": rows_of(logs[-HELD:])}
-    plant = Plant({"degraded": Dense(READS, lags=0, hidden=10, linear=linear)})
+    bounded = {"net": Dense(READS, lags=0, hidden=10), "degraded": Physics("net", algebraic=True, high=1)}
+    plant = Plant(bounded if is_bounded else {"degraded": Dense(READS, lags=0, hidden=10, linear=False)})
     return plant.fit(parts["training"], stop=parts["stopping"], seed=seed), parts
 
 
@@ -61,8 +62,8 @@ def haldane_fits(logs: list[pd.DataFrame], smoother: Model) -> dict[str, Model]:
 
 if __name__ == "__main__":
     logs = [run.log for run in phenol.runs()]
-    (model, parts), (papers, _), within = net(logs), net(logs, linear=False), logs[:-HELD]
-    nets = {"net": model, "net with no linear path": papers}
+    (model, parts), (papers, _), within = net(logs), net(logs, is_bounded=False), logs[:-HELD]
+    nets = {"net held to at most 1": model, "plain net": papers}
     scores = pd.DataFrame({name: {p: r_squared(m, rows) for p, rows in parts.items()} for name, m in nets.items()})
     fits, beyond = haldane_fits(within, model), parts["20 % beyond"]
     routes = pd.DataFrame(

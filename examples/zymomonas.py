@@ -38,11 +38,11 @@ def unassayed(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def trainers(training: list[pd.DataFrame], log: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """The median over seeds, at the unseen temperature."""
+    """The paper's net, with no linear path and no ridge. The median over seeds, at the unseen temperature."""
     rows = {}
     for trainer, hidden, seed in product(("levenberg", "conjugate", "adam"), (2, 3, 4), SEEDS):
         began = time.perf_counter()
-        model = zymomonas.estimator(hidden).fit(training, trainer=trainer, seed=seed)
+        model = zymomonas.estimator(hidden, linear=False).fit(training, trainer=trainer, seed=seed, restarts=1)
         rows[f"{trainer}, {hidden} neurons", seed] = {
             **rmse(model.simulate(log), truth),
             "seconds": time.perf_counter() - began,
@@ -56,7 +56,7 @@ def alarms(sensor: SoftSensor) -> pd.DataFrame:
     for intruder, is_assayed in product((0, 0.002, 0.02), (False, True)):
         logs = [zymomonas.batch(zymomonas.UNSEEN, intruder=intruder, seed=100 + i).log for i in range(10)]
         tables = [sensor.run(log if is_assayed else unassayed(log)) for log in logs]
-        hours = pd.Series([t.index[t["status"].str.contains("abnormal")].min() for t in tables]) / pd.Timedelta("1h")
+        hours = pd.Series([t.index[t["status"].str.contains("abnormal")].total_seconds().min() for t in tables]) / 3600
         name = f"{intruder} g/L of an intruder, {'with' if is_assayed else 'without'} assays"
         rows[name] = {"batches with an alarm": str(hours.count()), "median hour of the first": hours.dropna().median()}
     return pd.DataFrame(rows).T
@@ -84,7 +84,7 @@ if __name__ == "__main__":
         "Batch": [
             "A net reads temperature, CO2 and turbidity. It is trained at 30, 33, 37 and 39 °C, and tested at 35 °C.",
             Plot(figures.predictions([log], {"estimate": sensor.run(unassayed(log))}, ASSAYED, UNITS), "At 35 °C."),
-            Table(tables[0], "RMSE against the noise-free signals in g/L, and the time to fit. Median of five seeds."),
+            Table(tables[0], "The paper's net: RMSE in g/L, and the time to fit. Median of five seeds."),
         ],
         "Contamination": [
             Plot(figures.predictions([spoilt], {"estimate": sensor.run(unassayed(spoilt))}, ASSAYED, UNITS), "Spoilt."),

@@ -108,7 +108,7 @@ def _explanation(fits: Iterable[tuple[Model, Logs]], validation: CrossValidation
         rows += [row for outputs in blocks for row in _of_block(system, outputs, records)]
     columns = ["predicts", "reads", "lag", "weight", "shuffled"]
     grouped = pd.DataFrame(rows, columns=columns).groupby(columns[:3], sort=False)
-    table = grouped.mean().join(grouped.std(), rsuffix=" ±").iloc[:, [0, 2, 1, 3]].astype(float)
+    table = grouped.mean().join(grouped.std().add_suffix(" ±")).iloc[:, [0, 2, 1, 3]].astype(float)
     is_whole = table.index.get_level_values("lag") < 0
     by_signal = table[is_whole].droplevel("lag")
     order = np.lexsort((-by_signal["shuffled"], pd.factorize(by_signal.index.get_level_values(0))[0]))

@@ -54,7 +54,9 @@ def trial_files(name: str, seed: int) -> dict[str, str]:
     require_known([name], [*REFERENCES, *_BATCHES, "purification"], "a reference plant")
     if name in REFERENCES:
         reference = REFERENCES[name]()
-        logs = dict(zip(("train", "stop", "validation"), (one.log for one in reference.trials(seed=seed)), strict=True))
+        logs = dict[str, Any](
+            zip(("train", "stop", "validation"), (one.log for one in reference.trials(seed=seed)), strict=True)
+        )
         project = _project(name, reference, logs)
     elif name in _BATCHES:
         make, runs, held = _BATCHES[name]

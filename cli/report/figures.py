@@ -77,7 +77,7 @@ class Panels:
 
 def _look(values: Any) -> dict[str, Any]:
     """A line would hide readings that have no neighbour."""
-    return {"linestyle": "", "marker": ".", "markersize": 4} if values.isna().mean() > 0.3 else {"linewidth": 0.7}
+    return {"linestyle": "", "marker": ".", "markersize": 5} if values.isna().mean() > 0.3 else {"linewidth": 0.7}
 
 
 def series(
@@ -110,7 +110,11 @@ def predictions(
     axis, log = TimeAxis(logs), pd.concat(logs).reindex(columns=signals)
     panels = Panels(signals, units, axis.label, order, columns=2)
     for signal in signals:
-        dots = {"linestyle": "", "marker": ".", "markersize": 2.5} if len(log) < 600 else _look(log[signal])
+        dots = (
+            {"linestyle": "", "marker": ".", "markersize": 2.5}
+            if len(log) < 600 and log[signal].notna().mean() > 0.7
+            else _look(log[signal])
+        )
         panels.over_time(signal, "measured", axis, log[signal], color=GREY, **dots)
         for name, run in runs.items():
             if signal in run:

@@ -19,7 +19,7 @@ _ALIKE = 8  # rows over which that error is taken to repeat itself
 def with_estimated_start(system: System, tape: Tape, rows: int | None, theta: Floats) -> Tape:
     """`tape`, with the unknown starting values that best explain a free run over its first `rows`.
 
-    They are drawn towards the values that it has, with a standard deviation of their own size, or of one.
+    They are drawn towards the values that it has, within a learned signal's spread, or else their own size or one.
     """
     graph, unknown = system.graph, tape.unknown
     most = PIECE if graph.states else 8 * PIECE  # a block's own states are corrected by the later readings anyway
@@ -34,7 +34,8 @@ def with_estimated_start(system: System, tape: Tape, rows: int | None, theta: Fl
     if not unknown.any() or not scored.any():
         return tape
     guess, spreads = tape.start[unknown], system.spreads(graph.row)
-    size = np.where(np.isin(graph.row, graph.states), 1, np.maximum(np.abs(tape.start), 1))[unknown]
+    is_learned = [graph.blocks[graph.owner[name]].scaled for name in graph.row]
+    size = np.where(is_learned, spreads, np.maximum(np.abs(tape.start), 1))[unknown]
 
     def errors(z: Floats) -> Floats:
         forced[: tape.lead, unknown] = guess + size * z

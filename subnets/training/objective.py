@@ -116,7 +116,9 @@ class Objective:
         """For each signal, how many readings in a row tell as much as one, since their errors follow each other."""
         errors, weights = (np.concatenate(part) for part in zip(*self._errors(point.runs), strict=True))
         series = [errors[..., i][weights[..., i] > 0] for i in range(len(self._counts))]
-        likeness = np.clip(np.nan_to_num([e[1:] @ e[:-1] / (e @ e + 1e-300) for e in series]), 0, _MOST_ALIKE)
+        likeness = np.nan_to_num([e[1:] @ e[:-1] / (e @ e + 1e-300) for e in series])
+        chance = np.array([len(errors) + 2 for errors in series]) ** -0.5
+        likeness = np.clip((likeness - chance) / (1 - chance), 0, _MOST_ALIKE)
         return (1 + likeness) / (1 - likeness)
 
     def _sample(self, point: Point) -> None:

@@ -59,7 +59,7 @@ def _is_scarce(graph: Graph, learners: Collection[Outputs], records: Sequence[Re
         return False
     has_priors = all(np.isfinite(p.prior) for p in declared(graph, nets).values())
     alone = [outputs for outputs in nets if all(data.measured_share(name, records) for name in outputs)]
-    if len(alone) < len(nets) and any(block.is_rate for block in graph.blocks.values()):
+    if len(alone) < len(nets) and any(not graph.blocks[graph.owner[name]].scaled for name in graph.outputs):
         return True
     is_sparse = any(not data.is_dense(name, records) for outputs in alone for name in outputs)
     return (

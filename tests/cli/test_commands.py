@@ -1,9 +1,7 @@
 """The commands, as an engineer would type them."""
 
 import io
-import json
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -11,57 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from calandria.cli import main
 from calandria.cli.project.data import gather
 from calandria.cli.project.file import read_project
 from calandria.mpc import Controller
 from calandria.plants import load, read_log
 
-PROJECT = """
-[data]
-files = "log.csv"
-keep = 'Mode == "run"'
-
-[signals]
-u = "FIC-1.PV"
-
-[blocks.y]
-kind = "ARX"
-reads = { u = 1, d = [2] }
-feedback = 1
-
-[mv.u]
-low = -1
-high = 1
-
-[cv.y]
-setpoint = 15
-
-[scenario]
-steps = 80
-setpoints.y = { 10 = 16 }
-"""
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, linear_log):
-    """Run a command line in a folder that holds a log and a project. A traceback fails the test."""
-    log = linear_log().set_axis(pd.date_range("2026-05-20", periods=400, freq="30s", name="Time"))
-    log = log.rename(columns={"u": "FIC-1.PV (t/h)", "y": "y (°C)"}).assign(Mode="RUN")
-    log.iloc[100:110, 2:] = 0, "CIP"
-    log.to_csv(tmp_path / "log.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S", encoding="cp1252")
-    (tmp_path / "plant.toml").write_text(PROJECT)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, code=0):
-        monkeypatch.setattr(sys, "argv", shlex.split(f"calandria {line}"))
-        with pytest.raises(SystemExit) as exit:
-            main.main()
-        printed = capsys.readouterr()
-        assert exit.value.code == code, printed.err
-        return printed.err if code else json.loads(printed.out) if "--json" in line else printed.out
-
-    return run
+PROJECT = (Path(__file__).parent.parent / "data" / "plant.toml").read_text()
 
 
 def test_inspect(run):
@@ -296,7 +249,7 @@ def test_a_project_as_people_save_it(run, saved):
         ("low = -1", 'low = "a bit"', "low = 'a bit' will not do"),
         ("low = -1", "low = true", "low = True will not do"),
         ("low = -1", "low = 2", r"\[mv.u\]: low=2.0 is above"),
-        ("low = -1", "low = -1,5", "line 15.*decimal point"),
+        ("low = -1", "low = -1,5", "line 14.*decimal point"),
         ('"log.csv"', "“log.csv”", "straight quotation marks"),
         ('"log.csv"', '"logs.csv"', "logs.csv: There is no such file"),
         ('files = "log.csv"', "", "Name the logs"),

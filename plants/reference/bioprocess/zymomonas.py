@@ -74,7 +74,7 @@ def runs(*, seed: int = 0) -> list[Trial]:
     return [batch(t, seed=own) for t, own in zip((*TEMPERATURES, UNSEEN), seeds, strict=True)]
 
 
-def estimator(hidden: int = 3) -> Plant:
+def estimator(hidden: int = 3, *, linear: bool = True) -> Plant:
     """The kind of net that Karim and Rivera (1992) used for batches: from the present on-line signals to all three."""
-    net = Dense(["T", "CER", "CO2", "turbidity"], lags=0, hidden=hidden)
+    net = Dense(["T", "CER", "CO2", "turbidity"], lags=0, hidden=hidden, linear=linear)
     return Plant({tuple(ASSAYS): net}, dt=DT, time_unit="h", signals={"CO2": "cumulative(CER)"})
