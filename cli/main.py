@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .commands import control, data, judging, planning, running, scoring, training
+from .commands import control, data, judging, planning, running, scoring, studying, training
 
 app = typer.Typer(
     add_completion=False,
@@ -48,6 +48,7 @@ app.command()(training.swap)
 app.command(cls=data.ListingCommand)(planning.plan)
 app.command()(control.loop)
 app.command()(running.run)
+app.command(cls=data.ListingCommand)(studying.study)
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from .pi import PI, PILoops
 from .simulation.loop import closed_loop
 from .simulation.mismatch import mismatch
 from .simulation.result import Loop
+from .simulation.studies import monte_carlo, sweep
 from .soft_sensor import Estimate, SoftSensor
 from .variables import CV, MV
 
@@ -27,7 +28,9 @@ __all__ = [
     "advise",
     "closed_loop",
     "mismatch",
+    "monte_carlo",
     "plan",
+    "sweep",
     "to_casadi",
     "to_control",
 ]

@@ -82,6 +82,9 @@ class Controller(Regulator):
         seconds = min(clock.seconds / 2, _LONGEST_BUDGET) if budget is None else duration(budget, "budget")[0]
         self.model, self.budget = model, finite(seconds, "budget", positive=True)
 
+        self.options = {"mv": mv, "cv": cv, "horizon": horizon, "moves": moves, "cost": cost}
+        """What it was built from, to build another."""
+        self.options |= {"adaptation": adaptation, "budget": budget, "solver": solver}
         self._dynamics = lowered = dynamics(with_cost(model, cost))
         horizon = None if horizon is None else whole(horizon, "horizon", 1, MAX_HORIZON)
         with one_blas_thread(), np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..plants.clock import Clock
 from ..subnets.errors import require_known, whole
@@ -48,6 +49,11 @@ class Regulator(ABC):
     @property
     def cv(self) -> Mapping[str, CV]:
         return self._settings.cv
+
+    @property
+    def first_variables(self) -> dict[str, Any]:
+        """`mv` and `cv` as they were before any change."""
+        return {"mv": self._first.mv, "cv": self._first.cv}
 
     @property
     def setpoints(self) -> dict[str, float]:

@@ -11,6 +11,8 @@ from .logs.reading import read_log
 from .model import Model
 from .plant import Plant
 from .storage import load
+from .studies.cases import Study
+from .studies.study import study
 from .validation import Validation, validate
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "Model",
     "Plant",
     "Prepared",
+    "Study",
     "Validation",
     "compare",
     "cross_validate",
@@ -32,5 +35,6 @@ __all__ = [
     "load",
     "prepare",
     "read_log",
+    "study",
     "validate",
 ]

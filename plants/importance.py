@@ -1,7 +1,7 @@
 """What each block's prediction rests on: connection weights, and the harm of shuffling what it reads."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from ..subnets.errors import whole
 from ..subnets.graph.kernels import Scaled
 from ..subnets.graph.system import System, declared
 from ..subnets.graph.tape import Record, lagged, now
+from .blame import blame
 from .crossvalidation import MODEL, CrossValidation, cross_validate
 from .model import Model
 from .plant import Plant
@@ -37,6 +38,10 @@ class Explanation:
     """The same, for each lag of each signal."""
     fits: int
     cross_validation: CrossValidation | None = None
+    neurons: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """By net, for a model: each hidden neuron's output along the first record, named for the signal or lag it sees."""
+    blame: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For a model: the share of the `others`' free-run error that would go if a block were perfect, the worst first."""
 
     def __repr__(self) -> str:
         return (
@@ -51,7 +56,7 @@ def _outputs(kernel: Scaled, parameters: Array, scaling: Array, taps: Array) -> 
 _outputs = compiled(_outputs, static_argnums=0)
 
 
-def histories(model: Model, log: Logs) -> list[tuple[Record, Record]]:
+def _histories(model: Model, log: Logs) -> list[tuple[Record, Record]]:
     """Each record's signals with predictions in their gaps, and its readings alone."""
     found, graph = [], model.system.graph
     for frame in frames(log).values():
@@ -62,12 +67,12 @@ def histories(model: Model, log: Logs) -> list[tuple[Record, Record]]:
     return found
 
 
-def own_values(system: System, outputs: Outputs) -> dict[str, Floats]:
+def _own_values(system: System, outputs: Outputs) -> dict[str, Floats]:
     return {name: system.values[owner, name] for owner, name in declared(system.graph, [outputs])}
 
 
 def _of_block(system: System, outputs: Outputs, records: Sequence[tuple[Record, Record]]) -> Iterator[dict[str, Any]]:
-    block, values, rng = system.graph.blocks[outputs], own_values(system, outputs), np.random.default_rng(0)
+    block, values, rng = system.graph.blocks[outputs], _own_values(system, outputs), np.random.default_rng(0)
     taps, skipped = block.taps(outputs), system.graph.warmup
     x, y = (
         np.concatenate([lagged(pair[i], wanted)[skipped:] for pair in records])
@@ -99,11 +104,21 @@ def _of_block(system: System, outputs: Outputs, records: Sequence[tuple[Record, 
                 yield {"predicts": name, "reads": signal, "lag": lag, "weight": weight, "shuffled": harm}
 
 
+def _neurons(model: Model, log: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    system, [(history, _)], found = model.system, _histories(model, log), {}
+    for outputs, block in system.graph.blocks.items():
+        if scaling := system.scaling(outputs):
+            x = (lagged(history, block.taps(outputs)) - scaling.tap_centre) * scaling.tap_gain
+            if traces := block.neurons(outputs, _own_values(system, outputs), x):
+                found[", ".join(outputs)] = pd.DataFrame(traces, log.index)
+    return found
+
+
 @float64
 def _explanation(fits: Iterable[tuple[Model, Logs]], validation: CrossValidation | None = None) -> Explanation:
     rows, count = [], 0
     for count, (model, log) in enumerate(fits, start=1):  # noqa: B007
-        system, records = model.system, histories(model, log)
+        system, records = model.system, _histories(model, log)
         blocks = [outputs for outputs, block in system.graph.blocks.items() if block.scaled]
         rows += [row for outputs in blocks for row in _of_block(system, outputs, records)]
     columns = ["predicts", "reads", "lag", "weight", "shuffled"]
@@ -133,4 +148,5 @@ def explain(
     seeds = range(1, whole(restarts, "restarts", 1, 1000) if training is not None and is_random else 1)
     first = options.pop("seed", 0)
     others = (subject.plant.fit(training, seed=first + seed, **options) for seed in seeds if training is not None)
-    return _explanation((model, log) for model in (subject, *others))
+    result = _explanation((model, log) for model in (subject, *others))
+    return replace(result, neurons=_neurons(subject, next(iter(frames(log).values()))), blame=blame(subject, log))

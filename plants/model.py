@@ -26,7 +26,7 @@ from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
 from .gains.statements import gain_of
 from .margins import COVERAGES, HORIZONS, Margins
 from .plant import Name, Plant, outputs_of
-from .records import Logs, filled, frames, record, table
+from .records import Logs, filled, frames, is_timed, record, table
 from .responses import linearised, responses
 
 
@@ -65,6 +65,11 @@ class Model:
         if self._system is None or self.unfitted:
             raise CalandriaError(f"The block for {listed(self.unfitted)} is not fitted yet. Call fit(log) first.")
         return self._system
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """All that its predictions depend on."""
+        return self.plant, self.system.theta, dict(self.system.scales), self.system.substeps, self.noise
 
     @property
     def unfitted(self) -> list[Name]:
@@ -261,7 +266,14 @@ class Model:
     def _record(self, log: pd.DataFrame) -> Record:
         read = record if self.system.graph.memory else table
         series = read(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals)
-        return filled(series, {name: self.system.scales[name].centre for name in self.inputs})
+        series = filled(series, {name: self.system.scales[name].centre for name in self.inputs})
+        if read is table and not is_timed(log, self.plant.clock):
+            # One mistyped cell would otherwise carry a net's linear path any distance.
+            blocks = self.system.graph.blocks.items()
+            for name in {t.signal for b, block in blocks if block.is_random for t in block.taps(b)} & {*self.inputs}:
+                low, high = self.system.scales[name][2:4]
+                series[name] = np.clip(series[name], 2 * low - high, 2 * high - low)
+        return series
 
     def _tape(self, log: pd.DataFrame, rows: int, initial: Mapping[str, float] | None) -> Tape:
         given = {

@@ -120,5 +120,5 @@ def table(
     return {name: read(frame, name, label) for name in inputs} | _outputs(frame, outputs, label)
 
 
-def filled(rows: Record, means: Mapping[str, float]) -> Record:
+def filled(rows: Record, means: Mapping[str, float]) -> dict[str, Floats]:
     return {**rows, **{name: np.where(np.isnan(rows[name]), mean, rows[name]) for name, mean in means.items()}}

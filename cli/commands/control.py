@@ -31,8 +31,6 @@ def loop(
     from ...mpc import Controller, closed_loop, mismatch
     from ...plants import Model, load
     from ...plants.files import as_csv, write
-    from ...plants.reference import REFERENCES
-    from ...subnets.errors import require_known
     from ..project.file import read_project
     from ..report.loop import loop_report, performance
 
@@ -40,11 +38,8 @@ def loop(
     project = read_project(project_file)
     project.require_variables()
     model, scenario = load(model_file) if model_file else project.model(), dict(project.scenario)
-    named = scenario.pop("plant", None)
-    folder, named = (Path(), plant) if plant else (project_file.parent, named)
-    if named and not Path(named).suffix:
-        require_known([named], REFERENCES, "a reference plant or a model file")
-    target = model if not named else REFERENCES[named]() if named in REFERENCES else load(folder / named)
+    named, target = plant or scenario.get("plant"), project.target(plant) or model
+    scenario.pop("plant", None)
     controller = Controller(model, **project.controller)
     if isinstance(target, Model) and np.array_equal(target.system.theta, model.system.theta):
         lead, loops = _OWN_MODEL, mismatch(controller, **scenario)

@@ -20,6 +20,7 @@ from .common import (
     require_free,
     show,
 )
+from .workers import Scheduler, Workers, executor_for
 
 
 def inspect(
@@ -43,7 +44,9 @@ class ListingCommand(TyperCommand):
         spelt, option = [], None
         for word in args:
             if word.startswith("--") or (Path(word).suffix and os.path.isfile(word)):
-                option = word if word in ("--inputs", "--outputs", "--loops", "--kinds") else None
+                option = (
+                    word if word in ("--inputs", "--outputs", "--loops", "--kinds", "--signals", "--over") else None
+                )
             elif option and spelt[-1] != option:
                 spelt.append(option)
             spelt.append(word)
@@ -88,6 +91,8 @@ def init(
     nonlinear: Annotated[bool, typer.Option("--nonlinear/--linear", help="Whether to try nets.")] = True,
     seed: Annotated[int, typer.Option(min=0, help="For the nets' starting weights.")] = 0,
     out: Annotated[Path, typer.Option(help="The project file to write.")] = DEFAULT_PROJECT,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     read: Reading = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -125,7 +130,8 @@ def init(
         **({"kinds": ",".join(kinds).split(",")} if kinds else {}),
     }
     cache_compiled_code()
-    text, model = starter(frames, inputs, outputs, reading, search, dt=dt, keep=keep)
+    with executor_for(workers, scheduler) as executor:
+        text, model = starter(frames, inputs, outputs, reading, search | {"executor": executor}, dt=dt, keep=keep)
     write(out, text)
     structure, tried = model.plant.structure, candidates(model)
     notes = [

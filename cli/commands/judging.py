@@ -19,6 +19,7 @@ from .common import (
     say,
     show,
 )
+from .workers import CORES, Scheduler, Workers, executor_for
 
 if TYPE_CHECKING:
     from ..project.file import Project
@@ -31,6 +32,8 @@ def cross_validate(
     folds: Annotated[
         int | None, typer.Option(min=2, help="By default one for each run, 5 in a log and 10 in a table.")
     ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Leave out one run at a time, score the project's plant and its rivals on it, and write a report."""
@@ -48,9 +51,14 @@ def cross_validate(
     named = {MODEL: project.plant, **project.rivals}
     data = gather(project, list(named.values()))
     say(data.notes)
-    result = plants.cross_validate(
-        {n: replace(p, dt=data.dt) for n, p in named.items()}, data.runs, folds=folds, **project.fit
-    )
+    with executor_for(workers, scheduler, CORES) as executor:
+        result = plants.cross_validate(
+            {n: replace(p, dt=data.dt) for n, p in named.items()},
+            data.runs,
+            folds=folds,
+            executor=executor,
+            **project.fit,
+        )
     units, lead = next(iter(result.models[MODEL].values())).units, judging.standings(result)
     sections = {"Left out": judging.cross_validation(result, units, is_table=project.is_table), "Data": [data.notes]}
     report = write_page(
@@ -106,7 +114,10 @@ def explain(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rank what each block reads. From a table, also write a project, and a model with its cross-validated error."""
+    """Rank what each block reads, and find the one to swap.
+
+    From a table, also write a project, and a model with its cross-validated error.
+    """
     import pandas as pd
 
     from ... import plants
@@ -132,7 +143,11 @@ def explain(
     else:
         options = {key: value for key, value in project.fit.items() if key != "restarts"} | {"stop": data.stop or None}
         result = plants.explain(project.model(), data.judged, training=data.train, restarts=restarts, **options)
-    lead, sections, summary = [], {"Importance": judging.importance(result)}, {}
+    lead, sections, summary = (
+        judging.advice(result),
+        {"Importance": judging.importance(result), **judging.insides(result)},
+        {"blame": result.blame.to_dict("index")},
+    )
     if validation := result.cross_validation:
         units = next(iter(data.runs.values()))[0].attrs.get("units", {})
         lead, summary = judging.standings(validation), {"rmse": validation.rmse.iloc[:, 0].to_dict()}
@@ -140,4 +155,8 @@ def explain(
     written.append(write_page(project.beside("-explained.html"), f"Importance: {source.stem}", lead, sections))
     summary |= {name: getattr(result, name).reset_index().to_dict("records") for name in ("by_signal", "by_lag")}
     top = judging.flat(result.by_signal.groupby(level=0, sort=False).head(15))
-    show([top, "\n".join(lead), f"Wrote {', '.join(map(str, written))}"], summary | {"written": written}, as_json)
+    show(
+        [top, judging.blame_table(result), "\n".join(lead), f"Wrote {', '.join(map(str, written))}"],
+        summary | {"written": written},
+        as_json,
+    )

@@ -18,6 +18,7 @@ from .common import (
     say,
     show,
 )
+from .workers import Scheduler, Workers, executor_for
 
 if TYPE_CHECKING:
     from ...plants import Model
@@ -77,7 +78,12 @@ def _finish(
     show([table, estimates_table(model), "\n".join(findings), f"Wrote {path} and {report}"], summary, as_json)
 
 
-def fit(project_file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+def fit(
+    project_file: ProjectFile = DEFAULT_PROJECT,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
     """Train a project's plant, and write the model and its report beside the project file."""
     from ..project.data import gather
     from ..project.file import read_project
@@ -86,7 +92,10 @@ def fit(project_file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) ->
     project = read_project(project_file)
     data = gather(project)
     say(data.notes)
-    model = replace(project.plant, dt=data.dt).fit(data.train, stop=data.stop or None, **project.fit)
+    with executor_for(workers, scheduler) as executor:
+        model = replace(project.plant, dt=data.dt).fit(
+            data.train, stop=data.stop or None, executor=executor, **project.fit
+        )
     _finish(model, project, data, project.beside(".cal"), as_json)
 
 

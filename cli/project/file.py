@@ -13,7 +13,9 @@ from ...plants import Model, Plant, load, prepare, read_log
 from ...plants.files import decoded
 from ...plants.keywords import block_from, built, checked, keywords_of
 from ...plants.logs.signals import spans_time
+from ...plants.reference import REFERENCES, Reference
 from ...subnets import Block, CalandriaError
+from ...subnets.errors import require_known
 from ...subnets.training.options import Training
 
 MAX_BYTES = 1 << 20
@@ -36,6 +38,7 @@ _SCENARIO = keywords_of(closed_loop, {"controller"}) | {
     "plant": str,
     "setpoints": _Schedules,
     "disturbances": _Schedules,
+    "loads": _Schedules,
     "ramps": dict[str, dict[int, float]],
     "changes": dict[str, dict[str, dict[int, Any]]],
     "faults": dict[str, dict[int, float | str]],
@@ -82,6 +85,14 @@ class Project:
             raise CalandriaError(
                 f"{self.path} needs an [mv.NAME] table for each input to move, and a [cv.NAME] for each output to hold."
             )
+
+    def target(self, named: str | None = None) -> Model | Reference | None:
+        """The plant to control in simulation: the one `named`, or else the scenario's, if it has one."""
+        folder, named = (Path(), named) if named else (self.path.parent, self.scenario.get("plant"))
+        if named and not Path(named).suffix:
+            require_known([named], REFERENCES, "a reference plant or a model file")
+            return REFERENCES[named]()
+        return load(folder / named) if named else None
 
     def model(self) -> Model:
         """The fitted model, provided that it is still the one that the project describes."""

@@ -162,6 +162,32 @@ def _elapsed(log: pd.DataFrame) -> pd.DataFrame:
     return log.set_axis(log.index - log.index[0]) if isinstance(log.index, pd.DatetimeIndex) else log
 
 
+def neurons(table: pd.DataFrame) -> Figure:
+    """Those that see the same signal share a panel, and so do those of the instants."""
+    axis, titles = (
+        TimeAxis([table]),
+        {name: "instants" if name.startswith("t − ") or name == "t" else name.rsplit(" (", 1)[0] for name in table},
+    )
+    panels = Panels(list(dict.fromkeys(titles.values())), {}, axis.label, columns=5)
+    for name, title in titles.items():
+        own = [other for other in titles if titles[other] == title]
+        panels.over_time(
+            title, "", axis, table[name], color=COLOURS[own.index(name) % len(COLOURS)], label=short(name, 20)
+        )
+        panels.axes[title].set(ylim=(-1.05, 1.05))
+    if "instants" in panels.axes:
+        panels.axes["instants"].legend(
+            fontsize=7,
+            ncols=3,
+            frameon=False,
+            loc="lower right",
+            bbox_to_anchor=(1.05, 1.08),
+            handlelength=0.8,
+            columnspacing=0.6,
+        )
+    return panels.done()
+
+
 def importance(table: pd.DataFrame) -> Figure:
     """A row of two panels for each output. `table` is an explanation's, by signal."""
     parts = {name: table.loc[name].head(_MOST_BARS) for name in table.index.unique(0)}

@@ -15,6 +15,7 @@ MEASURES = (
     "of the weights on all its paths, and so has a sign. Signals that move together share their importance, and "
     "neither measure shows a cause."
 )
+_WORTHWHILE, _NETS = 0.1, 20
 _FEW = 50  # one reading in so many
 
 
@@ -64,6 +65,39 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     """With one label for each row."""
     labels = [f"{output} ← {read}" + "".join(f", lag {lag}" for lag in rest) for output, read, *rest in table.index]
     return table.set_axis(labels).dropna(axis=1, how="all").map(lambda value: f"{value:.3f}" if value == value else "")
+
+
+def blame_table(result: Explanation) -> pd.DataFrame:
+    return result.blame.rename(columns={"others": "share of the others' error", "reaches": "signals reached"})
+
+
+def advice(result: Explanation) -> list[str]:
+    if result.blame.empty:
+        return []
+    name, share = result.blame.index[0], result.blame["others"].iloc[0]
+    if not share > _WORTHWHILE:
+        return ["No block's error accounts for much of the others'."]
+    return [f"Swap the block for {name!r} first: a perfect one would remove {share:.0%} of the other signals' MSE."]
+
+
+def insides(result: Explanation) -> dict[str, list[Part]]:
+    sections: dict[str, list[Part]] = {}
+    if len(result.blame):
+        sections["Which block to swap"] = [
+            "Each block in turn has its own one-step errors made good in a free run. A signal is reached if that "
+            "removes a tenth of its MSE. A share below zero means that other blocks had learned to make up for it.",
+            Table(blame_table(result), "How far each block's error spreads."),
+        ]
+    if result.neurons:
+        sections["Neurons"] = [
+            "Each hidden neuron's output, from −1 to 1, named for the signal or the instant that it sees. One that "
+            "stays flat does nothing, and one that swings from end to end is working as a switch.",
+            *(
+                Plot(figures.neurons(table), f"The net for {name}.")
+                for name, table in list(result.neurons.items())[:_NETS]
+            ),
+        ]
+    return sections
 
 
 def importance(result: Explanation) -> list[Part]:

@@ -21,7 +21,7 @@ from .result import Loop
 from .scenario import Actuators, Faults, Instruments, Schedule, orders_of, ramp, series
 from .simulators import PlantFunction, simulator
 
-MAX_STEPS = 10_000_000
+STEPS, MAX_STEPS = 200, 10_000_000
 
 
 @float64
@@ -29,9 +29,10 @@ def closed_loop(
     controller: Regulator,
     plant: Model | Reference | PlantFunction,
     *,
-    steps: int = 200,
+    steps: int = STEPS,
     setpoints: Mapping[str, Schedule] | None = None,
     disturbances: Mapping[str, Schedule] | None = None,
+    loads: Mapping[str, Schedule] | None = None,
     ramps: Mapping[str, Mapping[int, float]] | None = None,
     changes: Mapping[str, Mapping[str, Mapping[int, Any]]] | None = None,
     faults: Faults | None = None,
@@ -46,7 +47,9 @@ def closed_loop(
     """Reset `controller`, and run it against `plant` for `steps` samples.
 
     `disturbances` may name the plant's other inputs and its physics parameters; `ramps` moves them along straight
-    lines. `changes` has the operator's, as in ``{"steam": {"manual": {50: True, 80: False}}}``. `lab` gives an output
+    lines. `loads` are added to the manipulated inputs, unmeasured.
+
+    `changes` has the operator's, as in ``{"steam": {"manual": {50: True, 80: False}}}``. `lab` gives an output
     a result every so many samples, so many late. With `preview`, the controller is told the coming setpoints and
     measured disturbances. The plant begins at rest under its nominal or mean inputs, except as `start` says. `noise`
     gives sensors' standard deviations; by default a reference plant has its own, and others have none. `gain` and
@@ -69,8 +72,10 @@ def closed_loop(
     require_known(faults or (), [*process.inputs, *sensors], "a signal that the plant measures")
     instruments = Instruments(sensors, faults or {}, lab or {}, steps, seed)
     targets = {n: series(setpoints.get(n, {}), controller.setpoints.get(n, np.nan), steps, n) for n in controller.cv}
-    loads = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}
-    loads |= {name: ramp(schedule, free[name], steps, name) for name, schedule in ramps.items()}
+    require_known(loads or (), controller.mv, "a manipulated variable, in loads")
+    pushes = {name: series(schedule, 0, steps, name) for name, schedule in (loads or {}).items()}
+    courses = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}
+    courses |= {name: ramp(schedule, free[name], steps, name) for name, schedule in ramps.items()}
     orders = orders_of(changes or {}, [*controller.mv, *controller.cv], steps)
     actuators = Actuators({name: process.inputs[name] for name in controller.mv}, gain, dead_time)
 
@@ -81,7 +86,7 @@ def closed_loop(
     commands, ahead = dict(process.inputs), MAX_HORIZON + 1 if preview else 1
 
     for step in track(range(steps), "Closed loop", steps):
-        now = {name: float(values[step]) for name, values in loads.items()}
+        now = {name: float(values[step]) for name, values in courses.items()}
         commands |= {name: now[name] for name in now.keys() & commands.keys()}
         outputs = process.measure(commands | actuators.felt)
         if not math.isfinite(sum(outputs.values())):
@@ -92,7 +97,7 @@ def closed_loop(
                 name: values[step : step + ahead] for name, values in targets.items() if np.isfinite(values[step])
             },
             "forecasts": {
-                n: values[step : step + ahead] for n, values in loads.items() if preview and n in controller.inputs
+                n: values[step : step + ahead] for n, values in courses.items() if preview and n in controller.inputs
             },
             "late": {
                 n: (value, age * controller.seconds) for n, (value, age) in late.items() if n in controller.outputs
@@ -103,7 +108,9 @@ def closed_loop(
         move = controller.step(seen, **told)
         log.append((move.status, move.iterations, time.perf_counter() - began, "; ".join(move.notes)))
         commands |= move.inputs
-        row = commands | process.advance(now | commands | actuators.take(move.inputs))
+        row = commands | process.advance(
+            now | commands | actuators.take(move.inputs, {n: v[step] for n, v in pushes.items()})
+        )
         signals[step] = [row[name] for name in true]
         readings[step] = [late[name][0] if name in late else seen.get(name, np.nan) for name in read]
         limits[step] = _limits(controller) if not step or step in orders else limits[step - 1]

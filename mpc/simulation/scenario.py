@@ -66,9 +66,10 @@ class Actuators:
         self._start, self._gain, self.felt = start, finite(gain, "gain"), dict(start)
         self._waiting = deque([start], maxlen=whole(dead_time, "dead_time", 0) + 1)
 
-    def take(self, commands: Mapping[str, float]) -> dict[str, float]:
+    def take(self, commands: Mapping[str, float], loads: Mapping[str, float]) -> dict[str, float]:
         self._waiting.append(commands)
         self.felt = {name: v + (self._gain - 1) * (v - self._start[name]) for name, v in self._waiting[0].items()}
+        self.felt |= {name: self.felt[name] + load for name, load in loads.items()}
         return self.felt
 
 

@@ -1,8 +1,9 @@
 """The evaporator's 13 subnets, and their linear counterparts."""
 
 from collections.abc import Callable
+from functools import partial
 
-from ...subnets import Block
+from ...subnets import Block, Dense, Local
 from ..plant import Plant
 
 # Effect 2 is wired as in Russell, Bakker and Chaplin (2000), and the rest by analogy. Each level also reads
@@ -22,7 +23,7 @@ READS = {
     "Q2": ["T2 - T3", "N2", "L2"],
     "Q3": ["T3", "T2", "N3", "L3"],
 }
-
+EFFECT = ("T2", "L2", "Q2")
 
 # The order in which a change travels through the plant within one sample.
 _DOWNSTREAM = ["Ts", "T1", "T2", "T3", "T1 - T2", "T2 - T3", "Q0", "Tph1", "Tph2", "Q1", "L1", "Q2", "L2", "Q3", "L3"]
@@ -39,3 +40,9 @@ def evaporator_graph(kind: Callable[..., Block], *, same_row: bool = False, **op
         upstream = _DOWNSTREAM[: _DOWNSTREAM.index(name)] if same_row else []
         blocks[name] = kind({read: [0, 1, 2] if read in upstream else 3 for read in reads}, feedback=3, **options)
     return Plant(blocks, dt=10)
+
+
+def papers_graph() -> Plant:
+    """With the paper's kinds and lags: 1, 2 and 4 for a temperature, 1 to 3 for a level, and a dense net for a flow."""
+    kinds = {"T": partial(Local, lags=[1, 2, 4]), "L": partial(Local, lags=3), "Q": partial(Dense, lags=1, hidden=5)}
+    return Plant({name: kinds[name[0]](reads) for name, reads in READS.items()}, dt=10)

@@ -111,6 +111,10 @@ class Block(ABC):
         """``[outputs, taps]``: the products of the weights along every path from a tap, summed. None if it has none."""
         return None
 
+    def neurons(self, outputs: Outputs, values: Mapping[str, Floats], x: Floats) -> dict[str, Floats]:
+        """Each hidden neuron's output over the taps ``x[rows, k]``, under a name that says what it sees."""
+        return {}
+
     def initial_values(self, outputs: Outputs) -> Mapping[str, float]:
         """Where outputs start when a record has no reading of them."""
         return {}

@@ -1,8 +1,10 @@
 """What Local, Dense and ARX share: lagged reads, and a linear path beside one hidden layer."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import compress
 
 import jax.numpy as jnp
 import numpy as np
@@ -132,6 +134,24 @@ class Lagged(Block):
 
     def connection_weights(self, values: Mapping[str, Floats]) -> Floats:
         return values["linear"] + values["output"] @ values["hidden"]
+
+    def neurons(self, outputs: Outputs, values: Mapping[str, Floats], x: Floats) -> dict[str, Floats]:
+        taps, traces, counts = self.taps(outputs), {}, Counter()
+        activities = np.tanh(x @ values["hidden"].T + values["threshold"]).T
+        for seen, trace in zip(self.parameters(outputs)["hidden"].mask, activities, strict=True):
+            signals, lags = ({*part} for part in zip(*compress(taps, seen), strict=True))
+            name = (
+                "neuron"
+                if seen.all()
+                else min(signals)
+                if len(signals) == 1
+                else f"t − {min(lags)}"
+                if min(lags)
+                else "t"
+            )
+            counts[name] += 1
+            traces[name, counts[name]] = trace
+        return {f"{name} ({i})" if counts[name] > 1 else name: trace for (name, i), trace in traces.items()}
 
     def start(self, outputs: Outputs, x: Floats, y: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         """Least squares on the linear path with a silent net beside it; without that path, a random net."""

@@ -23,29 +23,36 @@ class Run(NamedTuple):
 
 
 @compiled
-def rollout(program: Program, theta: Array, line: Array, exogenous: Array, forced: Array) -> Run:
-    """Run lanes side by side from ``line[lanes, slots]``. Where `forced` is not NaN, it replaces the prediction."""
+def rollout(program: Program, theta: Array, line: Array, exogenous: Array, forced: Array, offsets: Array = None) -> Run:
+    """Run lanes side by side from ``line[lanes, slots]``. Where `forced` is not NaN, it replaces the prediction.
+
+    `offsets` are added to the predictions.
+    """
     parameters = program.gather(theta)
 
     def advance(line: Array, given: Array) -> Array:
-        exogenous, forced = given
+        exogenous, forced, *added = given
         row, following = program.step(
             parameters,
             line,
             exogenous,
-            lambda part, place: jnp.where(jnp.isnan(forced[place]), part, forced[place]),
+            lambda part, place: jnp.where(
+                jnp.isnan(forced[place]), sum((one[place] for one in added), part), forced[place]
+            ),
         )
         return following, (row, line)
 
-    last, (rows, lines) = jax.vmap(lambda line, *given: jax.lax.scan(advance, line, given))(line, exogenous, forced)
+    last, (rows, lines) = jax.vmap(lambda line, *given: jax.lax.scan(advance, line, given))(
+        line, exogenous, forced, *[offsets] * (offsets is not None)
+    )
     return Run(rows, lines, last)
 
 
 @float64
-def run(program: Program, theta: Floats, line: Floats, exogenous: Floats, forced: Floats) -> Run:
+def run(program: Program, theta: Floats, line: Floats, exogenous: Floats, forced: Floats, *offsets: Floats) -> Run:
     """One lane of any length; the arrays have no lane axis, and `last` is not meaningful."""
     length = -(-len(forced) // PIECE) * PIECE
-    given = [padded(array, (length, array.shape[1]), np.nan)[None] for array in (exogenous, forced)]
+    given = [padded(array, (length, array.shape[1]), np.nan)[None] for array in (exogenous, forced, *offsets)]
     pieces, state = [], line[None]
     for start in range(0, length, PIECE):
         pieces.append(rollout(program, theta, state, *(array[:, start : start + PIECE] for array in given)))

@@ -22,7 +22,7 @@ class Training:
     joint: bool = True
     """After the blocks have been trained one by one, train them together."""
     window: int | None = 128
-    """Rows in each long free run. None runs each record whole, with no short runs beside it."""
+    """Rows in each long free run. None runs each record whole, with no short runs beside it. 1 is teacher forcing."""
     stable: bool = True
     """Keep the whole graph stable. A graph with rate equations is left to its physics."""
     executor: Executor | None = None
@@ -32,7 +32,7 @@ class Training:
         require_known([self.trainer], ["levenberg", "adam", "conjugate"], "a trainer")
         whole(self.seed, "seed", 0)
         whole(self.restarts, "restarts", 1, 1000)
-        for name, low in (("iterations", 0), ("window", 2)):
+        for name, low in (("iterations", 0), ("window", 1)):
             if getattr(self, name) is not None:
                 whole(getattr(self, name), name, low)
 

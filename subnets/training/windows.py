@@ -20,7 +20,7 @@ from ..graph.wiring import Graph
 _LANES = 16
 _SHORT_RUN, _SHORT_SHARE = 8, 0.2  # its rows, and its share of the weight
 _SHORT_WINDOWS, _MOST_SKIPPED = 8, 4  # a long record has short runs in only some of its windows
-Kind = Literal["long and short", "long", "whole", "pinned"]
+Kind = Literal["long and short", "long", "one step", "whole", "pinned"]
 
 
 class Windows(NamedTuple):
@@ -63,9 +63,9 @@ def _cut(system: System, tape: Tape, size: int, theta: Floats, kind: Kind) -> li
     weights = np.isfinite(tape.readings)[rows] * (scored / cover)[..., None]
     exogenous, targets = tape.exogenous[rows], np.nan_to_num(tape.readings)[rows]
 
-    def windows(free: Flags, share: float) -> list[Windows]:
+    def windows(free: Flags, share: float | None) -> list[Windows]:
         forced: Floats = np.where(free[:, None], tape.forced(graph.memory)[rows], tape.forced(None)[rows])
-        weighted = weights * (free * share * long.sum() / free.sum())[:, None]
+        weighted = weights * (free if share is None else free * share * long.sum() / free.sum())[:, None]
         return [Windows(*parts) for parts in zip(lines, exogenous, forced, targets, weighted, strict=True)]
 
     if kind == "pinned":
@@ -73,6 +73,9 @@ def _cut(system: System, tape: Tape, size: int, theta: Floats, kind: Kind) -> li
         is_scored = np.isnan(ways)
         shares = weights * is_scored / np.maximum(is_scored.sum(0), 1)
         return [Windows(tape.line, exogenous[0], way, targets[0], own) for way, own in zip(ways, shares, strict=True)]
+    if kind == "one step":  # a row that runs free is not read again until readings have filled the delay line
+        turns = tape.lead + 1
+        return [one for turn in range(turns) for one in windows(long & (np.arange(size) % turns == turn), None)]
     if kind != "long and short" or not tape.lead:
         return windows(long, 1)
     # Short runs share a window: between two of them, readings are forced until they fill the delay line.
@@ -86,7 +89,7 @@ def batches(
 ) -> list[tuple[Windows, int]]:
     """Batches of one shape, each with the number of its lanes that are real. Whole records have no `window`."""
     longest = bucket(max(len(tape.readings) for tape in tapes))
-    size = min(window or longest, longest)
+    size, kind = min(PIECE if window == 1 else window or longest, longest), "one step" if window == 1 else kind
     if size > PIECE:
         size = -(-size // PIECE) * PIECE
     windows = [one for tape in tapes for one in _cut(system, tape, size, theta, kind)]

@@ -1,0 +1,1 @@
+"""Many fits, each a case of its own, that answer one question."""
