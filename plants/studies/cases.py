@@ -61,7 +61,8 @@ class Study:
         quantiles = {first: 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
         columns = {name: groups[first].quantile(q, interpolation="nearest") for name, q in quantiles.items()}
         columns |= {name: groups[name].agg("mean" if self.runs[name].dtype == bool else "median") for name in others}
-        return pd.DataFrame(columns | {"runs": groups.size()})
+        table = pd.DataFrame(columns | {"runs": groups.size()})
+        return table.iloc[np.lexsort([pd.factorize(table.index.get_level_values(name))[0] for name in self.by[::-1]])]
 
     def __repr__(self) -> str:
         failed = f"\n{len(self.failures)} case(s) gave no result: see failures." * bool(len(self.failures))

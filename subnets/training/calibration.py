@@ -24,6 +24,7 @@ from .windows import Windows
 _FIRMER = 3  # the most in one step, so that the shifts have time to whiten the errors
 _ROUGHLY = 0.01  # the relative fall in cost that ends the first phase
 _SETTLING = 5  # steps of the shifts alone
+_SHARES = (1, 0.3, 0)
 _NULL = 1e-11  # an eigenvalue of the Hessian, scaled to a unit diagonal, that is only rounding
 
 
@@ -67,6 +68,7 @@ class Calibration(Objective):
     _short_runs = False
     _is_shifting = False
     _firmness: Array = 1
+    _shifts: Array = None
 
     @cached_property
     def _shifted(self) -> Ints:
@@ -94,10 +96,6 @@ class Calibration(Objective):
 
     def _let_shift(self) -> None:
         self._firmness = np.ones(len(self._counts))
-        # Nor is a first reading noisier than the runs' starts are apart. Assays are often best at the small end.
-        apart = np.var([tape.start for tape in self._tapes], axis=0)
-        is_known = (apart > 0) & (self._counts > 0) & (len(self._tapes) > 2)
-        self._least_firmness = np.where(is_known, 1 / (self._weights * np.where(is_known, apart, 1)), 1)
         self._is_shifting, self._has_hidden = True, self._has_hidden and bool(self._system.graph.states)
         self._shifts = np.zeros((len(self._batches), len(self._batches[0][0].line), len(self._shifted)))
         self._from, self._own_step = np.zeros(len(self.free)), 0 * self._shifts
@@ -106,17 +104,25 @@ class Calibration(Objective):
     def is_converged(self, fall: float, cost: float) -> bool:
         return super().is_converged(fall, cost) if self._is_shifting else fall < _ROUGHLY * cost
 
+    def _shifted_runs(self, x: Floats, shifts: Floats) -> list[Run]:
+        pairs, n = zip(self._batches, shifts @ self._seeds.T, strict=True), len(self._counts)
+        return self._runs(
+            x, [w._replace(forced=w.forced + by[:, None, :n], line=w.line + by[:, n:]) for (w, _), by in pairs]
+        )
+
     def at(self, x: Floats) -> Point:
-        """The shifts follow `x` as the last normal equations expect. Their own step shrinks with each try."""
-        if not self._is_shifting:
-            return super().at(x)
-        x, n = self.bounded(x), len(self._counts)
-        shifts, self._own_step = self._shifts + self._own_step + self._following @ (x - self._from), self._own_step / 4
-        batches = [
-            w._replace(forced=w.forced + moved[:, None, :n], line=w.line + moved[:, n:])
-            for (w, _), moved in zip(self._batches, shifts @ self._seeds.T, strict=True)
-        ]
-        point = self._scored(x, self._runs(x, batches))
+        """The shifts follow `x` as the last normal equations expect. Each window takes what helps of its own step."""
+        if not (self._is_shifting and len(self._shifted)):
+            return super().at(x)._replace(shifts=self._shifts)
+        x = self.bounded(x)
+        tries = self._shifts + self._following @ (x - self._from) + np.multiply.outer(_SHARES, self._own_step)
+        costs = (tries**2 * (self._weights * self._firmness)[self._shifted]).sum(-1)
+        for cost, shifts in zip(costs, tries, strict=True):
+            cost += [
+                (weights * e**2).sum(1) @ self._weights for e, weights in self._errors(self._shifted_runs(x, shifts))
+            ]
+        shifts = np.take_along_axis(tries, np.nan_to_num(costs, nan=np.inf).argmin(0)[None, ..., None], 0)[0]
+        point = self._scored(x, self._shifted_runs(x, shifts))
         point.squares[self._shifted] += self._firmness[self._shifted] * (shifts**2).sum((0, 1))
         return point._replace(shifts=shifts)
 
@@ -143,12 +149,20 @@ class Calibration(Objective):
     def _squares_normal(self, point: Point) -> tuple[Floats, Floats]:
         return self._eliminated(point)[:2]
 
+    def _surer(self, point: Point) -> Floats:
+        """The variance of the errors, over that of a first reading.
+
+        Errors that follow each other are the model's, and no part of a reading's noise. Nor can first readings be
+        noisier than the runs' starts are apart: assays are often best at the small end.
+        """
+        alike, apart = self.alike(point), np.var([tape.start for tape in self._tapes], axis=0) * (len(self._tapes) > 2)
+        closeness = point.squares / np.maximum(self._counts, 1) / np.where(apart > 0, apart, np.inf)
+        return np.fmax(alike * (1 + alike) / 2, closeness)
+
     def renew(self, point: Point) -> Point:
         if self._is_shifting:
-            # Errors that follow each other are the model's. A first reading is off by the rest only.
-            alike, before, squares = self.alike(point), self._firmness, point.squares.copy()
-            self._firmness = np.minimum(alike * (1 + alike) / 2, _FIRMER * before) if point.shifts.any() else before
-            self._firmness = np.fmax(self._firmness, self._least_firmness)
+            before, squares = self._firmness, point.squares.copy()
+            self._firmness = np.minimum(self._surer(point), _FIRMER * before) if point.shifts.any() else before
             squares[self._shifted] += (self._firmness - before)[self._shifted] * (point.shifts**2).sum((0, 1))
             point = point._replace(squares=squares)
         point = super().renew(point)
