@@ -142,10 +142,10 @@ def training(setting: Setting) -> Iterator[Case]:
     ways = {
         "teacher forcing": {"window": 1, "joint": False},
         "block by block": {"joint": False},
-        "joint": {"joint": True, "iterations": None},
+        "joint": {"joint": True, "iterations": setting.options.get("iterations")},
     }
     for name, way in ways.items():
-        for labels, plant, options in setting.recipes(setting.plant, restarts=1, **way | setting.options):
+        for labels, plant, options in setting.recipes(setting.plant, restarts=1, **way):
             yield Case({"training": name, **labels}, fits.overall, (plant, setting.records, options))
 
 
