@@ -1,5 +1,6 @@
 """The receding-horizon controller."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -54,6 +55,7 @@ class Controller(Regulator):
     `cost` is an expression to minimise once limits and setpoints are met. `adaptation` is how fast the estimator
     follows errors in the model: more rejects a load sooner and passes more noise, and 0 trusts the model. `budget` is
     the time for a step, by default half a sample. The "realtime" `solver` takes one iteration in each step.
+    `compiled` turns the model into machine code, which needs a C compiler.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Controller(Regulator):
         adaptation: float = 1.0,
         budget: float | str | None = None,
         solver: Literal["sqp", "realtime", "ipopt"] | None = None,
+        compiled: bool = False,
     ) -> None:
         if not isinstance(model, Model):
             raise CalandriaError(f"A controller needs a fitted model, not a {type(model).__name__}. Call fit first.")
@@ -84,8 +87,9 @@ class Controller(Regulator):
 
         self.options = {"mv": mv, "cv": cv, "horizon": horizon, "moves": moves, "cost": cost}
         """What it was built from, to build another."""
-        self.options |= {"adaptation": adaptation, "budget": budget, "solver": solver}
-        self._dynamics = lowered = dynamics(with_cost(model, cost))
+        self.options |= {"adaptation": adaptation, "budget": budget, "solver": solver, "compiled": compiled}
+        self._dynamics = lowered = copy.copy(dynamics(with_cost(model, cost)))
+        lowered.is_compiled = compiled
         horizon = None if horizon is None else whole(horizon, "horizon", 1, MAX_HORIZON)
         with one_blas_thread(), np.errstate(all="ignore"):
             tuning = Tuning(model, lowered, mv, cv, horizon, adaptation)

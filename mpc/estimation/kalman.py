@@ -38,7 +38,7 @@ class Kalman:
         ]
         jacobian = casadi.jacobian(dynamics.row, casadi.vertcat(dynamics.symbols["line"], offset))
         self._step = Buffered(
-            dynamics.function(jacobian=casadi.densify(casadi.horzcat(jacobian, jacobian[:, slots : slots + count]).T))
+            dynamics.fast(jacobian=casadi.densify(casadi.horzcat(jacobian, jacobian[:, slots : slots + count]).T))
         )
         # The next state, as indices into [row, state]. The passing offsets, which come last, begin anew.
         self._kept = np.r_[dynamics.system.program.shift, self._width + lasting]

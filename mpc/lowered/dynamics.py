@@ -11,6 +11,7 @@ from ...subnets.arrays import Array, float64
 from ...subnets.graph.program import take
 from ...subnets.graph.system import System
 from .lowering import lower
+from .native import native
 
 
 class Dynamics:
@@ -18,6 +19,8 @@ class Dynamics:
 
     Its further entries are added to the `adapted` places of the parameters.
     """
+
+    is_compiled = False
 
     @float64
     def __init__(self, system: System, adapted: Sequence[int] = ()) -> None:
@@ -37,6 +40,10 @@ class Dynamics:
         self.symbols = {name: casadi.SX.sym(name, size) for name, size in sizes.items()}
         self.row, self.next = casadi.cse(lower(step, *self.symbols.values()))
         self.step = self.function()
+
+    def fast(self, **more: casadi.SX) -> casadi.Function:
+        """As `function`, for numbers only."""
+        return (native if self.is_compiled else lambda function: function)(self.function(**more))
 
     def function(self, **more: casadi.SX) -> casadi.Function:
         """The step, with further results or other ones."""

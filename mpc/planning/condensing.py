@@ -34,7 +34,7 @@ class Condenser:
         self._varying = np.flatnonzero([not slope.is_constant() for slope in slopes])
         self._jacobian = np.tile([float(slope) if slope.is_constant() else 0.0 for slope in slopes], (rows, 1))
         varying = casadi.vertcat(casadi.SX(0, 1), *(slopes[i] for i in self._varying))
-        step = dynamics.function(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=varying)
+        step = dynamics.fast(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=varying)
         self._rollout = Buffered(over(step, rows))
         self._problem = problem
 

@@ -1,8 +1,8 @@
 """Condensed Gauss–Newton SQP.
 
 A delay line makes the state large while the inputs are few, so the states are eliminated, and a small dense QP
-gives each step. The gradient is always exact. The Hessian, which costs far more, only sets how fast the
-iterations close in, so it is kept from one iteration and sample to the next for as long as they close in fast.
+gives each step. The gradient is always exact. The Hessian and the limits' slopes, which cost far more, only set how
+fast the iterations close in, so they are kept from one iteration and sample to the next for as long as they close in fast.
 """
 
 import operator
@@ -34,7 +34,6 @@ def _hopeless(cost: float, penalty: float) -> float:
 class SQP:
     def __init__(self, dynamics: Dynamics, problem: Problem, *, realtime: bool) -> None:
         self._problem, self._model, self._is_realtime = problem, Condenser(dynamics, problem), realtime
-        self._qp = QuadraticProgramme()
         self.reset()
 
     def reset(self) -> None:
@@ -57,13 +56,10 @@ class SQP:
         self._move_limits = np.outer([-1, 1], aims.max_move[limited])
         self._soft = np.isfinite(aims.low) | np.isfinite(aims.high)
         self._soft_limits = np.array([aims.low, aims.high])[:, self._soft]
-        # The QP's rows: bounds, move limits, and then the soft limits, divided by their outputs' scales.
-        self._rows = np.vstack(
-            [np.eye(problem.size), problem.difference[limited], np.zeros((self._soft.sum(), problem.size))]
-        )
-        self._hard = problem.size + limited.sum()
+        # The QP's limits: bounds, move limits, and then the soft limits, divided by their outputs' scales.
+        self._differences, self._hard = problem.difference[limited], problem.size + limited.sum()
         self._soft_gains = 1 / np.tile(problem.scale, problem.rows)[self._soft]
-        self._qp.reset(np.r_[np.zeros(self._hard), self._soft_gains / aims.excess_gains[self._soft]])
+        self._qp = QuadraticProgramme(np.r_[np.zeros(self._hard), self._soft_gains / aims.excess_gains[self._soft]])
 
     def solve(self, situation: Situation, deadline: float, aims: Aims, x: Floats) -> Plan:
         """From the feasible guess `x`. Every iterate is feasible, and costs less than the one before."""
@@ -82,17 +78,29 @@ class SQP:
             began, clock = clock, time.perf_counter()
             if clock + 2 * (clock - began) > deadline:
                 return Plan(x, outputs, Event.OUT_OF_TIME, iteration - 1)
-            gradient = self._model.gradient(aims.gains**2 * (outputs - aims.targets) + aims.prices / 2)
-            gradient += self._move_hessian @ x + aims.rest_gains**2 * (x - aims.rests) + aims.input_prices / 2
+            is_renewed, pulls = self._is_due, self._qp.multipliers[self._hard :]
+            is_limited = pulls.any()
+            if is_renewed:
+                self._renew(aims.gains)
+            by_outputs = aims.gains**2 * (outputs - aims.targets) + aims.prices / 2
+            gradient = self._move_hessian @ x + aims.rest_gains**2 * (x - aims.rests) + aims.input_prices / 2
+            if is_limited and not is_renewed:  # the limits pull along their exact slopes, and not along the kept ones
+                by_outputs[self._soft] += self._soft_gains * pulls
+                gradient -= pulls @ self._soft_rows
+            gradient += self._model.gradient(by_outputs)
             soft = self._soft_gains * (self._soft_limits - outputs[self._soft])
-            limits = np.concatenate([hard - self._rows[: self._hard] @ x, soft], axis=1)
-            step, is_renewed = self._step(gradient, limits, aims.gains, afresh=iteration == 1)
+            step = self._qp.solve(
+                gradient, np.concatenate([hard - np.concatenate([x, self._differences @ x]), soft], axis=1)
+            )
+            if step is None and not is_renewed:
+                self._is_due = True
+                continue
             if step is None:
                 self.reset()
                 return Plan(x, outputs, Event.FAILED, iteration)
             expected, length = outputs + self._responses @ step, np.abs(step).max()
             promised = -step @ (2 * gradient + self._hessian @ step)
-            if self._qp.working[self._hard :].any():
+            if penalty or self._qp.multipliers[self._hard :].any():
                 promised += penalty - costs(x, expected)[1]
             # Steps shrink geometrically, so what remains after this one is about its length times their ratio.
             # At first that is the ratio which this Hessian last showed, if it has been kept.
@@ -101,7 +109,7 @@ class SQP:
             self._ratio = max(ratio, _LEAST_RATIO) if before else min(_AGEING * ratio, 1)
             if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < _hopeless(cost, penalty):
                 return Plan(x + step, expected, None, iteration)
-            for halvings in range(_HALVINGS):
+            for halvings in range(_HALVINGS if is_renewed else 1):
                 trial = self._model.predict(situation, x + step)
                 if (lower := costs(x + step, trial))[0] < cost - 0.1 * promised:
                     x, outputs, (cost, penalty), before = x + step, trial, lower, 0.0 if halvings else length
@@ -113,15 +121,9 @@ class SQP:
                 self._model.predict(situation, x)
         return Plan(x, outputs, Event.NOT_CONVERGED, _ITERATIONS)
 
-    def _step(self, gradient: Floats, limits: Floats, gains: Floats, *, afresh: bool) -> tuple[Floats | None, bool]:
-        """The QP's solution, and whether the Hessian was renewed for it. Soft limits need exact responses."""
-        if not self._is_due and not self._qp.working[self._hard :].any():
-            step = self._qp.solve(gradient, limits, afresh=afresh)
-            if step is not None and not self._qp.working[self._hard :].any():
-                return step, False
+    def _renew(self, gains: Floats) -> None:
         self._responses = self._model.responses()
         weighted = gains[:, None] * self._responses
         self._hessian = weighted.T @ weighted + self._fixed_hessian
-        self._rows[self._hard :] = self._soft_gains[:, None] * self._responses[self._soft]
-        self._qp.prepare(self._hessian, self._rows)
-        return self._qp.solve(gradient, limits, afresh=afresh), True
+        self._soft_rows = self._soft_gains[:, None] * self._responses[self._soft]
+        self._qp.prepare(self._hessian, np.concatenate([self._differences, self._soft_rows]))

@@ -19,9 +19,7 @@ restarts = 1
 """
 
 
-@pytest.mark.parametrize(
-    ("name", "rows"), [("modules", 12), ("models", 6), ("training", 6)]
-)
+@pytest.mark.parametrize(("name", "rows"), [("modules", 12), ("models", 6), ("training", 6)])
 def test_each_study_of_models_writes_its_report_and_resumes(run, nonlinear_log, monkeypatch, name, rows):
     nonlinear_log(150).to_csv("log.csv", index=False)
     Path("plant.toml").write_text(NETS + "iterations = 0\n")

@@ -79,10 +79,10 @@ def test_the_qp_meets_the_optimality_conditions(seed):
     n, m = rng.integers(1, 8), rng.integers(1, 20)
     root, gradient, rows = rng.normal(size=(n + 2, n)), 5 * rng.normal(size=n), rng.normal(size=(m, n))
     hessian, give, limits = root.T @ root, rng.choice([0, 0.1], m), rng.random((2, m)) * [[-1], [1]]
-    qp = QuadraticProgramme()
-    qp.reset(give)
+    qp = QuadraticProgramme(np.r_[np.zeros(n), give])
     qp.prepare(hessian, rows)
-    step = qp.solve(gradient, limits, afresh=True)
+    for slope in (-gradient, gradient):  # the second solve goes on from the first
+        step = qp.solve(slope, np.hstack([np.outer([-np.inf, np.inf], np.ones(n)), limits]))
     reached = rows @ step
     excess = reached - np.clip(reached, *limits)
     assert np.abs(excess[give == 0]).max(initial=0) < 1e-8
