@@ -163,9 +163,7 @@ def main(words: list[str] | None = None) -> None:
         for suffix in ("", ", compiled")[: len(ours) // 2]:
             own = [f"ours{', one iteration' * ('one iteration' in name)}{suffix}" for name in table.index]
             table[f"times ours{suffix}"] = table["mean (ms)"] / table.loc[own, "mean (ms)"].to_numpy()
-        print(
-            f"\nHorizon {horizon}, {'with' if limits else 'no'} output limits. Costs agree: {converged.abs().max() < 0.1}"
-        )
+        print(f"\nHorizon {horizon}, {'with' if limits else 'no'} limits. Costs agree: {converged.abs().max() < 0.1}")
         print(table.to_string(float_format="{:.4g}".format), flush=True)
 
 

@@ -17,7 +17,7 @@ import pandas as pd
 from calandria.plants import study
 from distributed import Client
 
-SEEDS = 24
+SEEDS = 12
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def cluster(cores: list[int]) -> Iterator[Client]:
         start = partial(subprocess.Popen, stderr=subprocess.DEVNULL)
         dask, worker = [sys.executable, "-m", "dask"], ["worker", "--nthreads", "1", "--no-nanny", *common]
         processes = [start([*dask, "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", *common])]
-        processes += [start([*dask, *worker], preexec_fn=partial(os.sched_setaffinity, 0, {core})) for core in cores]
+        processes += [start(["taskset", "--cpu-list", str(core), *dask, *worker]) for core in cores]
         try:
             with Client(scheduler_file=file, timeout=60) as client:
                 client.wait_for_workers(len(cores))

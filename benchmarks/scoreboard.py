@@ -9,11 +9,9 @@ The peers are installed in .venv-jax-sysid and .venv-sysidentpy, unless their Py
 """
 
 import argparse
-import multiprocessing
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import datasets
@@ -23,6 +21,7 @@ import peers
 from calandria import plants
 from calandria.subnets import ARX
 from datasets import WARMUP, Case
+from fresh import fresh
 
 # The baselines' own lags and longest input lag.
 ORDERS = dict.fromkeys(datasets.DAISY, (4, 6)) | {"exchanger": (4, 12), "tanks": (3, 3)}
@@ -97,8 +96,7 @@ def main() -> None:
         for script, python in scripts.items():
             row |= peer(python, script, cases[name], *ORDERS[name])
         for seed in arguments.seeds:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                result = fresh.submit(ours, cases[name], seed).result()
+            result = fresh(ours, cases[name], seed)
             row[f"seed {seed} seconds"], row[f"seed {seed}"], coverages[name, seed], found = result
             print(f"{name}, seed {seed}: {row[f'seed {seed}']:.4g}, {found}", flush=True)
 

@@ -3,17 +3,17 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..subnets import Tap
+from ..subnets import CalandriaError, Tap
 from ..subnets.arrays import squared_errors
 from ..subnets.blocks.block import Outputs
 from ..subnets.errors import listed, require_known
-from ..subnets.frozen import Frozen
+from ..subnets.frozen import Frozen, Later
 from ..subnets.graph.hidden import with_estimated_start
 from ..subnets.graph.system import Scale, System, declared
 from ..subnets.graph.tape import Record
@@ -24,7 +24,7 @@ from ..subnets.training.schedule import Fit, train
 from ..subnets.training.stage import Held, tapes
 from .envelope import Envelope
 from .estimates import Estimates
-from .gains.evidence import Evidence
+from .gains.evidence import Evidence, Pair, Verdict
 from .gains.statements import ranges
 from .margins import Margins
 from .model import Model
@@ -59,6 +59,7 @@ class Material:
     logs: Mapping[str, pd.DataFrame]
     stop_logs: Mapping[str, pd.DataFrame]
     is_examined: bool = True
+    is_cleaned: bool = True
     blanks: dict[str, int] = field(default_factory=dict)
     """The empty cells among a table's inputs."""
 
@@ -113,7 +114,7 @@ class Material:
     @property
     def lessons(self) -> tuple[list[Record], list[Record]]:
         """For training, and for stopping."""
-        every, cut = self.evidence.lessons, slice(len(self.logs), len(self.raw))
+        every, cut = self.evidence.lessons if self.is_cleaned else self.raw, slice(len(self.logs), len(self.raw))
         return [*every[: cut.start], *every[cut.stop :]], every[cut]
 
     @property
@@ -123,28 +124,36 @@ class Material:
 
     @property
     def notes(self) -> list[str]:
-        notes = [
-            f"{count} spike(s) in {name!r} were left out of training." for name, count in self._despiked[1].items()
-        ]
+        notes = (
+            []
+            if not self.is_cleaned
+            else [
+                f"{count} spike(s) in {name!r} were left out of training." for name, count in self._despiked[1].items()
+            ]
+        )
         if blanks := {name: count for name, count in self.blanks.items() if count}:
             notes.append(f"{sum(blanks.values())} empty cell(s) in {listed(blanks, 4)} count as their column's mean.")
-        if self.evidence.replaced:
+        if self.is_cleaned and self.evidence.replaced:
             notes.append(
                 f"Under feedback the disturbances would have misled the fit. So {listed(self.evidence.replaced)} was "
                 "trained on a linear estimate of its response to the inputs, and a free run lacks those disturbances."
             )
         return notes
 
-    def model(self, plant: Plant, fit: Fit, earlier: Model | None = None, notes: Sequence[str] = ()) -> Model:
-        """`earlier` is the model whose fitted blocks were kept."""
-        records, kept = self._despiked[0][: len(self.logs)], earlier._fitted if earlier else frozenset()
-        system = self._with_logged_ranges(fit.system, records, earlier)
+    def _verdicts(self, plant: Plant, system: System, earlier: Model | None) -> dict[Pair, Verdict]:
         verdicts = self.evidence.verdicts(system)
         for output in plant.outputs:
             behind = {system.graph.owner[name] for name in system.graph.delays(output) if name in plant.outputs}
-            if earlier and behind <= kept:
+            if earlier and behind <= earlier._fitted:
                 verdicts = {pair: verdict for pair, verdict in verdicts.items() if pair[0] != output}
                 verdicts |= {pair: verdict for pair, verdict in earlier._verdicts.items() if pair[0] == output}
+        return verdicts
+
+    def model(self, plant: Plant, fit: Fit, earlier: Model | None = None, notes: Sequence[str] = ()) -> Model:
+        """`earlier` is the model whose fitted blocks were kept."""
+        records = (self._despiked[0] if self.is_cleaned else self.raw)[: len(self.logs)]
+        system = self._with_logged_ranges(fit.system, records, earlier)
+        verdicts = partial(self._verdicts, plant, system, earlier)
         units = {name: unit for frame in self.logs.values() for name, unit in frame.attrs.get("units", {}).items()}
         units = {
             **(earlier.units if earlier else {}),
@@ -157,11 +166,11 @@ class Material:
             system,
             frozenset(map(outputs_of, plant.blocks)),
             tuple(fit.steps),
-            Frozen(verdicts),
+            Frozen(verdicts()) if self.is_cleaned else Later(verdicts),
             Margins(Held(system, records), fit.held),
             Estimates(system, self.lessons[0] if self.is_examined else ()),
             Envelope(system, records),
-            noise=Frozen(_one_step_errors(system, records)),
+            noise=Later(partial(_one_step_errors, system, records)),
             sparse=tuple(name for name in plant.outputs if 0 < measured_share(name, records) < 0.5),
             units=Frozen({name: unit for name, unit in units.items() if name in system.scales}),
             notes=(*notes, *self.notes),
@@ -194,7 +203,9 @@ def _one_step_errors(system: System, records: Sequence[Record]) -> dict[str, flo
 def fitted(model: Model, log: Logs, stop: Logs | None, kept: Collection[Outputs], options: Mapping[str, Any]) -> Model:
     plant, training = model.plant, Training(**options)
     stopping = {} if stop is None else frames(stop, "the stopping log")
-    material = Material(plant, frames(log), stopping, is_examined=training.iterations != 0)
+    if not training.clean and (plant.gains or plant.loops):
+        raise CalandriaError("clean=False would ignore the plant's gains and loops. Leave it out.")
+    material = Material(plant, frames(log), stopping, is_examined=training.iterations != 0, is_cleaned=training.clean)
     earlier = model._system if kept and model._system else System(material.graph, {}, {}, plant.clock.step)
     system = replace(earlier, graph=material.graph, substeps=plant.substeps or 2, adapts=plant.substeps is None)
     fit = train(system, kept, *material.lessons, training, material.columns, material.plain)

@@ -1,7 +1,6 @@
 """Array types and shapes, and numerical settings that last only while our code runs."""
 
 import functools
-import importlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
@@ -9,6 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
+from jax.experimental.xla_metadata import set_xla_metadata
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +17,8 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Array = Any  # NumPy outside a traced function, JAX inside
+
+lapack: Any = scipy.linalg.lapack
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -38,9 +41,30 @@ compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_COMP
 """`jax.jit`, for a function that is not called inside another."""
 
 
+def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: set_xla_metadata(jax.jit(function)(*given), xla_cpu_small_call="true", inlineable="false")
+
+
+def with_small_loops(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile ``function(wrap, *arguments)``, to be called as ``(is_small, *arguments)``.
+
+    XLA dispatches each operation of each step of a loop, which takes longer than a small one does. For small arguments,
+    `wrap` asks it to make one piece of machine code of a function. It cannot where it would use a library inside.
+    """
+    forms = [compiled(functools.partial(function, wrap)) for wrap in (lambda loop: loop, _as_one_kernel)]
+
+    def call(is_small: bool, *arguments: Any) -> Any:
+        try:
+            return forms[-is_small](*arguments)
+        except jax.errors.JaxRuntimeError:
+            del forms[1:]
+            return forms[0](*arguments)
+
+    return call
+
+
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # SciPy brings a BLAS of its own
     return ThreadpoolController().select(user_api="blas")
 
 

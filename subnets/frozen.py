@@ -1,6 +1,7 @@
 """A read-only mapping that, unlike `types.MappingProxyType`, can be hashed and sent to another process."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 _Key = TypeVar("_Key")
@@ -25,3 +26,17 @@ class Frozen(Mapping[_Key, _Value]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+class Later(Frozen[_Key, _Value]):
+    """Worked out when it is first read."""
+
+    def __init__(self, items: Callable[[], Mapping[_Key, _Value]]) -> None:
+        self._make = items
+
+    @cached_property
+    def _items(self) -> dict[_Key, _Value]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return dict(self._make())
+
+    def __reduce__(self) -> tuple[type, tuple[dict[_Key, _Value]]]:
+        return Frozen, (self._items,)

@@ -9,8 +9,8 @@ changes of some parameters.
 import casadi
 import numpy as np
 
-from ...subnets.arrays import Flags, Floats, Ints
-from ..lowered.buffered import Buffered, lapack
+from ...subnets.arrays import Flags, Floats, Ints, lapack
+from ..lowered.buffered import Buffered
 from ..lowered.dynamics import Dynamics
 from .levels import Levels
 

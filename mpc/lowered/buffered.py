@@ -1,14 +1,9 @@
-"""Calls without overhead: CasADi functions on arrays that stay in place, and LAPACK itself."""
-
-from typing import Any
+"""Calls without overhead: CasADi functions on arrays that stay in place."""
 
 import casadi
 import numpy as np
-import scipy.linalg
 
 from ...subnets.arrays import Floats
-
-lapack: Any = scipy.linalg.lapack
 
 
 class Buffered:

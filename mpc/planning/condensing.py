@@ -10,8 +10,8 @@ from typing import Any
 import casadi
 import numpy as np
 
-from ...subnets.arrays import Floats
-from ..lowered.buffered import Buffered, lapack
+from ...subnets.arrays import Floats, lapack
+from ..lowered.buffered import Buffered
 from ..lowered.dynamics import Dynamics, over
 from .problem import Problem, Situation
 

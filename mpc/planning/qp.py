@@ -5,8 +5,7 @@ from typing import Any
 import daqp
 import numpy as np
 
-from ...subnets.arrays import Floats
-from ..lowered.buffered import lapack
+from ...subnets.arrays import Floats, lapack
 
 _TOLERANCE = 1e-9
 _OPEN = 1e30  # DAQP's infinity

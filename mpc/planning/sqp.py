@@ -1,8 +1,8 @@
 """Condensed Gauss–Newton SQP.
 
 A delay line makes the state large while the inputs are few, so the states are eliminated, and a small dense QP
-gives each step. The gradient is always exact. The Hessian and the limits' slopes, which cost far more, only set how
-fast the iterations close in, so they are kept from one iteration and sample to the next for as long as they close in fast.
+gives each step. The gradient is always exact. The Hessian and the limits' slopes cost far more, and only set how fast
+the iterations close in. So they are kept from one iteration and sample to the next, for as long as that is fast.
 """
 
 import operator

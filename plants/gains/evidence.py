@@ -262,6 +262,7 @@ class Evidence:
 
     def verdicts(self, system: System) -> dict[Pair, Verdict]:
         """On the model that was trained on the `lessons`, for every gain that is in question."""
+        _ = self.lessons
         changes = {name: independent_changes(np.concatenate([r[name] for r in self.raw])) for name in self._inputs}
         verdicts, outputs = dict(self._verdicts), list(self.delays)
         for output, source in [(y, u) for y in outputs for u in self.delays[y]]:

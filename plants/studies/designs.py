@@ -54,7 +54,14 @@ class Setting:
                 k: replace(b, linear=not is_papers, members=1) for k, b in plant.blocks.items() if isinstance(b, Net)
             }
             for seed in self.seeds:
-                options = {**(_PAPERS | {"restarts": 1} if is_papers else {}), **self.options, **more, "seed": seed}
+                # A block alone reads signals that follow it, which would look like a controller at work.
+                options = {
+                    "clean": bool(plant.gains or plant.loops),
+                    **(_PAPERS | {"restarts": 1} if is_papers else {}),
+                    **self.options,
+                    **more,
+                    "seed": seed,
+                }
                 yield (
                     {"recipe": PAPER if is_papers else DEFAULT, "seed": seed},
                     replace(plant, blocks={**plant.blocks, **nets}),

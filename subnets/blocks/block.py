@@ -71,6 +71,11 @@ class Block(ABC):
         return False
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the kernel is known to be elementwise arithmetic and sums, and nothing else."""
+        return self.stacks
+
+    @property
     def is_random(self) -> bool:
         """Whether `start` draws random numbers, so that restarts differ."""
         return False

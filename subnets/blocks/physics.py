@@ -117,6 +117,10 @@ class Physics(Block):
         return not self.algebraic
 
     @property
+    def is_plain(self) -> bool:
+        return isinstance(self.equation, str)
+
+    @property
     def limits(self) -> tuple[float, float]:
         return _closed((self.low, self.high), "low and high")
 

@@ -79,6 +79,10 @@ class StateSpace(Block):
         return _state_space
 
     @property
+    def is_plain(self) -> bool:
+        return True
+
+    @property
     def is_random(self) -> bool:
         return self.hidden > 0
 

@@ -7,6 +7,7 @@ point. The indices are data, so programs of equal shape share their compiled cod
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import jax
 import jax.numpy as jnp
@@ -38,12 +39,24 @@ class Program:
     stages: tuple[tuple[Group, ...], ...]
     shift: Array
     """The next delay line, as indices into ``[this row, delay line]``."""
+    is_plain: bool = field(default=False, metadata={"static": True})
+    """Whether it is all arithmetic. A user's own function may call a library, and cannot be part of one kernel."""
+
+    @cached_property
+    def resident(self) -> "Program":
+        """With its arrays where JAX needs no copy of them for each call."""
+        return jax.device_put(self)
+
+    @cached_property
+    def largest(self) -> int:
+        """The size of the largest array of parameters."""
+        return max((leaf.size for group in self.groups for leaf in jax.tree.leaves(group.parameters)), default=0)
 
     @property
     def groups(self) -> list[Group]:
         return [group for stage in self.stages for group in stage]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(len(group.taps) * group.width for group in self.groups)
 

@@ -118,7 +118,11 @@ class System:
         now = [Tap(name, 0) for name in graph.row]
         place = {tap: i for i, tap in enumerate([*now, *graph.line, *graph.exogenous], start=1)}
         stages = tuple(tuple(self._group(nodes, place) for nodes in stage) for stage in graph.stages)
-        return Program(stages, np.array([place[Tap(name, lag - 1)] - 1 for name, lag in graph.line], int))
+        return Program(
+            stages,
+            np.array([place[Tap(name, lag - 1)] - 1 for name, lag in graph.line], int),
+            all(block.is_plain for block in graph.blocks.values()),
+        )
 
     def _group(self, nodes: Sequence[Node], place: Mapping[Tap, int]) -> Group:
         def stack(*arrays: Array) -> Array:

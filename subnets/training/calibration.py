@@ -9,50 +9,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Ints, compiled
-from ..graph.program import Program, take
+from ..arrays import Array, Floats, Ints
 from ..graph.rollout import Run
-from .normal import local_derivatives
+from .direct import sensitivities
 from .objective import Objective, Point
-from .windows import Windows
 
 _FIRMER = 3  # the most in one step, so that the shifts have time to whiten the errors
 _ROUGHLY = 0.01  # the relative fall in cost that ends the first phase
 _SETTLING = 5  # steps of the shifts alone
 _SHARES = (1, 0.3, 0)
 _NULL = 1e-11  # an eigenvalue of the Hessian, scaled to a unit diagonal, that is only rounding
-
-
-@compiled
-def _grams(program: Program, dense: Array, seeds: Array, theta: Array, windows: Windows, run: Run) -> Array:
-    """``[lanes, 2, m, m]``, of the sensitivities and last the errors. The second is weighted by the errors too.
-
-    `seeds` has the derivatives of the forced rows, and then of the first line, by the shifts.
-    """
-    parameters, n = program.gather(theta), len(dense)
-    seeds = jnp.pad(seeds, ((0, 0), (dense.shape[1], 0)))
-
-    def step(slope: Array, given: Array) -> Array:
-        local, gain, forced = given
-        direct = jnp.pad(take(local, dense), ((0, 0), (0, seeds.shape[1] - dense.shape[1])))
-        row = jnp.where(jnp.isnan(forced)[:, None], gain @ jnp.vstack([direct, slope]), seeds[:n])
-        return take(jnp.vstack([row, slope]), program.shift), row
-
-    def gram(lane: Array) -> Array:
-        window, rows, lines = lane
-        local = jax.vmap(lambda *row: local_derivatives(program, parameters, *row))(
-            rows, lines, window.exogenous, window.forced
-        )
-        slopes, errors = jax.lax.scan(step, seeds[n:], (*local, window.forced))[1], window.errors(rows)
-        both = jnp.where(window.weights[..., None] > 0, jnp.concatenate([slopes, errors[..., None]], -1), 0)
-        return jnp.einsum("ktn,tni,tnj->kij", jnp.stack([window.weights, (window.weights * errors) ** 2]), both, both)
-
-    return jax.lax.map(gram, (windows, run.rows, run.lines))
 
 
 class Spread(NamedTuple):
@@ -126,13 +95,25 @@ class Calibration(Objective):
         point.squares[self._shifted] += self._firmness[self._shifted] * (shifts**2).sum((0, 1))
         return point._replace(shifts=shifts)
 
+    def _grams(self, point: Point) -> Floats:
+        """``[batches, lanes, 2, m, m]``, of the sensitivities and last the errors; then also weighted by the errors."""
+        theta, dense, m = self.theta(point.x), self._curvature.sparsity.dense, len(self.free) + len(self._shifted) + 1
+        grams = np.zeros((len(self._batches), len(point.runs[0].rows), 2, m, m))
+        for own, (windows, count), run, (errors, _) in zip(
+            grams, self.weighted(), point.runs, self._errors(point.runs), strict=True
+        ):
+            for place, slopes in sensitivities(self.program, dense, theta, windows, run, count, self._seeds):
+                weights, error = windows.weights[place][..., None], errors[place][..., None]
+                both = np.where(weights > 0, np.concatenate([slopes, error], -1), 0)
+                for i, roots in enumerate((np.sqrt(weights), weights * error)):
+                    flat = (roots * both).reshape(count, -1, m)
+                    own[:count, i] += flat.swapaxes(1, 2) @ flat
+        return grams
+
     def _eliminated(self, point: Point) -> tuple[Floats, Floats, Floats]:
         """The Hessian, the gradient, and the gradient's variance as the errors themselves show it."""
-        theta, free, dense = self.theta(point.x), len(self.free), self._sparsity.dense
-        pairs = zip(self.weighted(), point.runs, strict=True)
-        grams = np.array([_grams(self.program, dense, self._seeds, theta, w, run) for (w, _), run in pairs])
-        sizes = np.r_[self.sizes, np.ones(len(self._shifted) + 1)]
-        gram, meat = np.moveaxis(grams * np.outer(sizes, sizes), 2, 0)
+        free, grams = len(self.free), self._grams(point)
+        gram, meat = np.moveaxis(grams, 2, 0)
         gradient, own = gram[..., :-1, -1], np.diag((self._weights * self._firmness)[self._shifted])
         result = np.broadcast_to(np.eye(free, gram.shape[-1] - 1), (*gram.shape[:2], free, gram.shape[-1] - 1)).copy()
         if self._is_shifting and np.isfinite(grams).all():
@@ -141,8 +122,8 @@ class Calibration(Objective):
             gradient[..., free:] += point.shifts @ own
             solved = -np.linalg.solve(gram[..., free:-1, free:-1], gram[..., free:-1, [*range(free), -1]])
             self._shifts, self._from = point.shifts, point.x
-            self._following, self._own_step = solved[..., :-1], solved[..., -1]
-            result[..., free:] = self._following.swapaxes(-1, -2)
+            self._following, self._own_step = solved[..., :-1] * self.sizes, solved[..., -1]
+            result[..., free:] = solved[..., :-1].swapaxes(-1, -2)
         hessian, variance = ((result @ m[..., :-1, :-1] @ result.swapaxes(-1, -2)).sum((0, 1)) for m in (gram, meat))
         return hessian, (result @ gradient[..., None]).sum((0, 1))[:, 0], variance
 
@@ -183,7 +164,9 @@ class Calibration(Objective):
             self._eliminated(self.renew(self.at(x)))
         point = self.renew(self.at(x))
         hessian, _, variance = (np.nan_to_num(part, posinf=0, neginf=0) for part in self._eliminated(point))
-        hessian, variance = hessian + np.diag(self.ridge), variance + np.diag(self.ridge)
+        hessian, variance = (
+            part * np.outer(self.sizes, self.sizes) + np.diag(self.ridge) for part in (hessian, variance)
+        )
         sizes = np.where(hessian.diagonal() > 0, np.sqrt(np.abs(hessian.diagonal())), 1)
         values, vectors = np.linalg.eigh(hessian / np.outer(sizes, sizes))
         inverse = vectors / np.maximum(values, _NULL) @ vectors.T / np.outer(sizes, sizes)

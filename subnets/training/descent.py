@@ -7,9 +7,8 @@ import numpy as np
 import optax
 import scipy.optimize
 
-from ..arrays import Array, Floats, compiled
-from ..graph.program import Program
-from ..graph.rollout import rollout
+from ..arrays import Floats, compiled
+from .implicit import squares
 from .objective import Objective, Point
 from .windows import Windows
 
@@ -17,17 +16,10 @@ STEPS_PER_POINT = 20
 _RATE = 3e-3
 
 
-@compiled
-@jax.value_and_grad
-def _squares(theta: Array, program: Program, windows: Windows) -> Array:
-    rows = rollout.__wrapped__(program, theta, windows.line, windows.exogenous, windows.forced).rows
-    return (windows.weights * windows.errors(rows) ** 2).sum()
-
-
 def _cost_and_gradient(x: Floats, objective: Objective, batches: list[Windows]) -> tuple[float, Floats]:
-    parts = [_squares(objective.theta(x), objective.program, windows) for windows in batches]
-    squares, by_theta = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-    return squares + objective.ridge @ x**2, by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x
+    parts = [squares(objective.theta(x), objective.program.resident, windows) for windows in batches]
+    total, by_theta = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+    return total + objective.ridge @ x**2, by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x
 
 
 def _renewed(objective: Objective, point: Point) -> list[Windows]:

@@ -23,7 +23,8 @@ from ..graph.rollout import PIECE, Run
 from .windows import Windows
 
 # Windows go side by side until their sensitivities would no longer fit a processor's cache.
-_CACHED_VALUES = 40_000
+_CACHED_VALUES = 20_000
+_COLUMNS = 128
 
 
 class Sparsity(NamedTuple):
@@ -35,6 +36,8 @@ class Sparsity(NamedTuple):
     """``[signals, most]``: those of them that exist."""
     columns: Ints
     """``[signals, most]``: the free parameter behind each packed entry."""
+    owners: Ints
+    """``[most, free]``: the signals that each free parameter acts on."""
 
     @classmethod
     def of(cls, program: Program, free: Ints) -> "Sparsity":
@@ -49,7 +52,8 @@ class Sparsity(NamedTuple):
                     row, entry = row + 1, entry + len(places)
         most = (np.count_nonzero(dense, axis=1).max(),)
         packed = np.stack([padded(entries[entries > 0], most) for entries in dense])
-        return cls(dense, packed, np.stack([padded(np.flatnonzero(entries), most) for entries in dense]))
+        owners = np.argsort(dense == 0, axis=0, kind="stable")[: np.count_nonzero(dense, axis=0).max()]
+        return cls(dense, packed, np.stack([padded(np.flatnonzero(entries), most) for entries in dense]), owners)
 
 
 def flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
@@ -101,16 +105,18 @@ def _backward(shift: Array, gains: Array, weights: Array, errors: Array) -> Arra
     return jnp.concatenate([gains, halved, ((weights * errors)[:, :, None] * gains).sum(1, keepdims=True)], axis=1)
 
 
-def _forward(shift: Array, sparsity: Sparsity, slope: Array, factors: Array, local: Array) -> Array:
+def _forward(shift: Array, owners: Array, slope: Array, factors: Array, entries: Array) -> Array:
     """Carry one window's sensitivity over a piece of its rows."""
-    n = len(sparsity.dense)
+    n = factors.shape[1] // 2
 
     def sweep(slope: Array, given: Array) -> Array:
-        factor, local = given
-        product = factor @ jnp.vstack([take(local, sparsity.dense), slope])
+        factor, entries = given
+        product = factor[:, n:] @ slope + sum(
+            factor[:, own] * entry for own, entry in zip(owners, entries, strict=True)
+        )
         return take(jnp.vstack([product[:n], slope]), shift), (product[n:-1], product[-1])
 
-    return jax.lax.scan(sweep, slope, (factors, local))
+    return jax.lax.scan(sweep, slope, (factors, entries))
 
 
 @compiled
@@ -121,31 +127,47 @@ def normal_equations(
     parameters = program.gather(theta)
     (lanes, rows, n), slots, free = run.rows.shape, len(program.shift), sparsity.dense.shape[1]
     together = max(
-        k for k in range(1, lanes + 1) if k == 1 or (not lanes % k and k * (n + slots) * free < _CACHED_VALUES)
+        k
+        for k in range(1, lanes + 1)
+        if k == 1 or (not lanes % k and k * (n + slots) * min(free, _COLUMNS) < _CACHED_VALUES)
     )
     piece = min(rows, PIECE)
+
+    derivatives = jax.vmap(jax.vmap(lambda *row: local_derivatives(program, parameters, *row)))
 
     def add_windows(first: Array, sums: Array) -> Array:
         part, (predicted, lines) = jax.tree.map(
             lambda array: jax.lax.dynamic_slice_in_dim(array, first * together, together), (windows, run[:2])
         )
-        local, gains = jax.vmap(jax.vmap(lambda *row: local_derivatives(program, parameters, *row)))(
-            predicted, lines, part.exogenous, part.forced
-        )
+        given = predicted, lines, part.exogenous, part.forced
+        local, gains = derivatives(*given)
         factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, part.weights, part.errors(predicted))
 
+        pieces = [a.reshape(together, -1, piece, *a.shape[2:]).swapaxes(0, 1) for a in (factors, local)]
+        return jax.lax.map(lambda share: add_columns(*share, pieces), (sums, owners, entries))
+
+    def add_columns(sums: Array, owners: Array, entries: Array, pieces: Array) -> Array:
         def add_piece(carry: Array, given: Array) -> Array:
             (slope, (half, gradient)), (factors, local) = carry, given
             slope, (costs, gradients) = jax.vmap(_forward, (None, None, 0, 0, 0))(
-                program.shift, sparsity, slope, factors, local
+                program.shift, owners, slope, factors, local[:, :, entries]
             )
-            half += jnp.einsum("wtip,wtiq->ipq", local[:, :, sparsity.packed], costs)
+            half += jnp.einsum("ipwt,wtiq->ipq", take(jnp.moveaxis(local, 2, 0), sparsity.packed), costs)
             return (slope, (half, gradient + gradients.sum((0, 1)))), None
 
-        pieces = [a.reshape(together, -1, piece, *a.shape[2:]).swapaxes(0, 1) for a in (factors, local)]
-        return jax.lax.scan(add_piece, (jnp.zeros((together, slots, free)), sums), pieces)[0][1]
+        return jax.lax.scan(add_piece, (jnp.zeros((together, slots, owners.shape[1])), sums), pieces)[0][1]
 
-    zeros = jnp.zeros((*sparsity.packed.shape, free)), jnp.zeros(free)
-    packed, gradient = jax.lax.fori_loop(0, -(-count // together), add_windows, zeros)
+    # Columns are independent, and a share of them at a time fits the cache.
+    shares = -(-free // _COLUMNS)
+    width = -(-free // shares)
+    owners, entries = (
+        jnp.pad(a, ((0, 0), (0, shares * width - free))).reshape(-1, shares, width).swapaxes(0, 1)
+        for a in (sparsity.owners, jnp.take_along_axis(sparsity.dense, sparsity.owners, axis=0))
+    )
+    zeros = jnp.zeros((shares, *sparsity.packed.shape, width)), jnp.zeros((shares, width))
+    packed, gradient = (
+        jnp.concatenate(list(parts), axis=-1)[..., :free]
+        for parts in jax.lax.fori_loop(0, -(-count // together), add_windows, zeros)
+    )
     half = jnp.zeros((free, free)).at[sparsity.columns].add(packed)
     return half + half.T, gradient

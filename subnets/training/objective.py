@@ -10,11 +10,11 @@ import numpy as np
 from ..arrays import Array, Flags, Floats
 from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
-from ..graph.rollout import PIECE, Run, rollout
+from ..graph.rollout import Run, in_pieces
 from ..graph.system import System
 from ..graph.tape import Tape
-from .normal import Sparsity, normal_equations
-from .sketch import Sketch
+from .curvature import Curvature
+from .implicit import Implicit
 from .slopes import Rows
 from .stability import Guard, sampled
 from .windows import Windows, batches
@@ -22,7 +22,7 @@ from .windows import Windows, batches
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
 _NOISE_FLOOR = 1e-5
 _SHRINKAGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
-_MANY = 40  # parameters, from which a sketch pays
+_JUDGED = 128  # windows, from whose rows stability is judged
 _RENEWED = 4  # records
 _PROBE = 0.1  # of a step, for its second derivative
 _CONVERGED = 1e-7  # relative fall in cost
@@ -84,6 +84,7 @@ class Objective:
         yield False
         self._is_pinned = False
         self._cut(self._start)
+        vars(self).pop("_curvature", None)
 
     def is_converged(self, fall: float, cost: float) -> bool:
         return fall < _CONVERGED * cost
@@ -98,12 +99,12 @@ class Objective:
 
     def _runs(self, x: Floats, batches: Sequence[Windows] = ()) -> list[Run]:
         theta, batches = self.theta(x), batches or [windows for windows, _ in self._batches]
-        return [rollout(self.program, theta, w.line, w.exogenous, w.forced) for w in batches]
+        return [in_pieces(self.program, theta, w.line, w.exogenous, w.forced) for w in batches]
 
     def _errors(self, runs: Sequence[Run]) -> Iterator[tuple[Floats, Floats]]:
         """Each batch's, with their weights."""
         for (windows, _), run in zip(self._batches, runs, strict=True):
-            yield np.where(windows.weights > 0, np.asarray(run.rows) - windows.targets, 0), windows.weights
+            yield np.where(windows.weights > 0, run.rows - windows.targets, 0), windows.weights
 
     def _scored(self, x: Floats, runs: list[Run]) -> Point:
         squares = np.sum([(weights * errors**2).sum((0, 1)) for errors, weights in self._errors(runs)], axis=0)
@@ -122,11 +123,13 @@ class Objective:
         return (1 + likeness) / (1 - likeness)
 
     def _sample(self, point: Point) -> None:
-        self._rows = sampled(
-            Rows(*(np.asarray(array)[lane] for array in (run.rows, run.lines, windows.exogenous, windows.forced)))
-            for (windows, count), run in zip(self._batches, point.runs, strict=True)
-            for lane in range(count)
-        )
+        if self._guard:
+            pairs = zip(self._batches, point.runs, strict=True)
+            lanes = [(windows, run, lane) for (windows, count), run in pairs for lane in range(count)]
+            self._rows = sampled(
+                Rows(*(array[lane] for array in (run.rows, run.lines, windows.exogenous, windows.forced)))
+                for windows, run, lane in lanes[:: -(-len(lanes) // _JUDGED)]
+            )
 
     def is_stable(self, x: Floats) -> bool:
         """Or allowed not to be."""
@@ -193,46 +196,35 @@ class Objective:
         return [(w._replace(weights=w.weights * self._weights), count) for w, count in self._batches]
 
     @cached_property
-    def _sparsity(self) -> Sparsity:
-        return Sparsity.of(self.program, self.free)
+    def _curvature(self) -> Curvature:
+        return Curvature(self.program, self.free, self._batches, self._counts > 0, is_one_block=self._is_one_block)
 
-    @cached_property
-    def _sketch(self) -> Sketch | None:
-        rows, windows = self._batches[0][0].weights.shape[1], sum(count for _, count in self._batches)
-        if self._is_one_block and len(self.free) >= _MANY and rows <= PIECE:
-            return Sketch(self.program, self.free, rows, self._counts > 0, windows)
-        return None
-
-    def _squares_normal(self, point: Point) -> tuple[Floats, Floats]:
-        theta, size = self.theta(point.x), len(self.free)
-        if self._sketch:
-            hessian, gradient = self._sketch.normal(theta, self.weighted(), point.runs)
-        else:
-            hessian, gradient = np.zeros((size, size)), np.zeros(size)
-            for (windows, count), run in zip(self.weighted(), point.runs, strict=True):
-                parts = normal_equations(self.program, self._sparsity, theta, windows, run, count)
-                hessian += np.asarray(parts[0])
-                gradient += np.asarray(parts[1])
-        hessian *= np.outer(self.sizes, self.sizes)
-        return hessian, gradient * self.sizes
+    def _squares_normal(self, point: Point) -> tuple[Floats | Implicit, Floats]:
+        return self._curvature.normal(self.theta(point.x), self.weighted(), point.runs)
 
     def _held(self, point: Point, gradient: Floats) -> Flags:
         return np.where(gradient > 0, point.x <= self._least, point.x >= self._most)
 
-    def normal(self, point: Point) -> tuple[Floats, Floats]:
+    def normal(self, point: Point) -> tuple[Floats | Implicit, Floats]:
         """Half the cost's Gauss–Newton Hessian, and half its gradient. What presses on a bound is held there."""
         hessian, gradient = self._squares_normal(point)
-        gradient += self.ridge * point.x
+        gradient = gradient * self.sizes + self.ridge * point.x
         held = self._held(point, gradient)
-        diagonal = hessian.diagonal() + self.ridge
-        hessian[held], hessian[:, held], gradient[held] = 0, 0, 0
-        hessian[np.diag_indices_from(hessian)] = diagonal
-        return hessian, gradient
+        sizes, added = self.sizes * ~held, self.ridge + held * hessian.diagonal() * self.sizes**2
+        if isinstance(hessian, Implicit):
+            return hessian.scaled(sizes, added), gradient * ~held
+        if (sizes != 1).any():
+            hessian *= np.outer(sizes, sizes)
+        hessian.flat[:: len(hessian) + 1] += added
+        return hessian, gradient * ~held
 
-    def bending(self, point: Point, step: Floats) -> Floats:
-        """J'W times the errors' second derivative along `step`. It is zero where no sketch holds J."""
-        if not self._sketch:
-            return np.zeros(len(step))
-        sides = zip(self._runs(point.x + _PROBE * step), point.runs, self._runs(point.x - _PROBE * step), strict=True)
-        curves = [(np.asarray(a.rows) - 2 * np.asarray(b.rows) + np.asarray(c.rows)) / _PROBE**2 for a, b, c in sides]
-        return self._sketch.times(self.weighted(), curves) * self.sizes
+    def bending(self, point: Point, step: Floats) -> Floats | None:
+        """J'W times the errors' second derivative along `step`, where J is at hand."""
+        if not self._curvature.bends:
+            return None
+        some, runs = [windows for windows, _ in self._curvature.some(self._batches)], self._curvature.some(point.runs)
+        sides = zip(
+            self._runs(point.x + _PROBE * step, some), runs, self._runs(point.x - _PROBE * step, some), strict=True
+        )
+        curves = [(a.rows - 2 * b.rows + c.rows) / _PROBE**2 for a, b, c in sides]
+        return self._curvature.times(self.weighted(), curves) * self.sizes

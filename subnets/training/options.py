@@ -25,6 +25,10 @@ class Training:
     """Rows in each long free run. None runs each record whole, with no short runs beside it. 1 is teacher forcing."""
     stable: bool = True
     """Keep the whole graph stable. A graph with rate equations is left to its physics."""
+    hold_out: bool = True
+    """Without `stop`, set a fifth of the rows aside to stop on. False trains on all of them, until it converges."""
+    clean: bool = True
+    """Leave out spikes, and guard against a log that was made under feedback. False trains on the log as it is."""
     executor: Executor | None = None
     """Where to run the blocks and restarts. The result does not depend on it."""
 

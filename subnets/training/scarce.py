@@ -15,6 +15,7 @@ from ..arrays import Flags, Floats, float64, one_blas_thread
 from ..graph.system import System
 from ..graph.tape import Record, length
 from ..progress import track
+from .implicit import Implicit
 from .objective import Objective, Point
 from .stage import Held, Outcome, Stage, free_run_squares, tapes
 
@@ -80,9 +81,9 @@ class Widening(Objective):
         self._weights *= level / (self._level or self._last_level)
         return point
 
-    def normal(self, point: Point) -> tuple[Floats, Floats]:
+    def normal(self, point: Point) -> tuple[Floats | Implicit, Floats]:
         hessian, gradient = super().normal(point)
-        if self._level is None and np.isfinite(hessian).all():
+        if self._level is None and isinstance(hessian, np.ndarray) and np.isfinite(hessian).all():
             sizes = np.sqrt(hessian.diagonal()) + 1e-150
             inverse = np.linalg.inv(hessian / np.outer(sizes, sizes) + 1e-10 * np.eye(len(sizes)))
             self._variances_left = inverse.diagonal() / sizes**2

@@ -186,7 +186,11 @@ def train(
         )
     # A few physics parameters cannot overfit, so they get every row.
     schedule.is_scarce = _is_scarce(graph, learners, records)
-    if not (stop or schedule.is_scarce) and any(graph.blocks[outputs].scaled for outputs in learners):
+    if (
+        options.hold_out
+        and not (stop or schedule.is_scarce)
+        and any(graph.blocks[outputs].scaled for outputs in learners)
+    ):
         schedule.train, schedule.stop = data.hold_out(graph.outputs, graph.warmup, records)
     if options.iterations != 0:
         data.require_teachable(graph, fresh, records, columns)

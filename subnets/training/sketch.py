@@ -39,7 +39,7 @@ def _sweep(shift: Array, gains: Array, signs: Array, weights: Array, errors: Arr
 
 class Sketch:
     def __init__(self, program: Program, free: Ints, rows: int, is_scored: Flags, windows: int) -> None:
-        self._program, self._columns = jax.device_put((program, columns_of(program, free)))
+        self._program, self._columns = program.resident, jax.device_put(columns_of(program, free))
         rng, (time, signal) = np.random.default_rng(0), np.nonzero(np.tile(is_scored, (rows, 1)))
         wanted = -(-_SUMS_PER_PARAMETER * len(free) // SUMS)
         # Few windows are each swept several times, over different rows. Many share their sums.

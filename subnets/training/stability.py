@@ -54,7 +54,7 @@ class Guard:
 
     def __init__(self, system: System, free: Ints, rows: float = np.inf) -> None:
         graph, self._free = system.graph, free
-        self._program, self._columns = jax.device_put((system.program, columns_of(system.program, free)))
+        self._program, self._columns = system.program.resident, jax.device_put(columns_of(system.program, free))
         self._shift, self._spreads = system.program.shift, system.spreads(tap.signal for tap in graph.line)
         near, far = np.ones((2, len(system.theta)))
         for key, parameter in system.parameters.items():

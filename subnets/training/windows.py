@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arrays import Array, Flags, Floats, bucket, padded
-from ..graph.rollout import PIECE
+from ..graph.rollout import PIECE, piece_of
 from ..graph.system import System
 from ..graph.tape import Tape
 from ..graph.wiring import Graph
@@ -90,10 +90,10 @@ def batches(
     """Batches of one shape, each with the number of its lanes that are real. Whole records have no `window`."""
     longest = bucket(max(len(tape.readings) for tape in tapes))
     size, kind = min(PIECE if window == 1 else window or longest, longest), "one step" if window == 1 else kind
-    if size > PIECE:
-        size = -(-size // PIECE) * PIECE
-    windows = [one for tape in tapes for one in _cut(system, tape, size, theta, kind)]
     lanes = _LANES if window else min(bucket(len(tapes)), _LANES)
+    if size > PIECE:
+        size = -(-size // piece_of(system.program, lanes)) * piece_of(system.program, lanes)
+    windows = [one for tape in tapes for one in _cut(system, tape, size, theta, kind)]
     result = []
     for first in range(0, len(windows), lanes):
         real = windows[first : first + lanes]

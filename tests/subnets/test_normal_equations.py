@@ -9,7 +9,7 @@ import scipy.linalg
 from calandria.plants import Plant
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
 from calandria.subnets.arrays import compiled, float64
-from calandria.subnets.graph.rollout import rollout
+from calandria.subnets.graph.rollout import traced
 from calandria.subnets.training.objective import Objective
 from calandria.subnets.training.stage import tapes
 
@@ -50,7 +50,7 @@ def test_normal_equations_match_jacfwd(name, window):
         theta = jnp.asarray(system.theta).at[objective.free].add(x * objective.sizes)
         parts = [np.sqrt(objective.ridge) * x]
         for batch, _ in objective.weighted():
-            rows = rollout.__wrapped__(system.program, theta, batch.line, batch.exogenous, batch.forced).rows
+            rows = traced(system.program, theta, batch.line, batch.exogenous, batch.forced).rows
             parts.append((np.sqrt(batch.weights) * (rows - batch.targets)).ravel())
         return jnp.concatenate(parts)
 
@@ -59,19 +59,27 @@ def test_normal_equations_match_jacfwd(name, window):
     assert objective.cost(point) == pytest.approx(errors @ errors, rel=1e-12)
     np.testing.assert_allclose(hessian, jacobian.T @ jacobian, rtol=0, atol=1e-12 * np.abs(hessian).max())
     np.testing.assert_allclose(gradient, jacobian.T @ errors, rtol=0, atol=1e-12 * np.abs(gradient).max())
+    if name == "nets":  # the ways of larger graphs
+        objective._curvature._is_direct = False
+        np.testing.assert_allclose(objective.normal(point)[0], hessian, rtol=0, atol=1e-12 * np.abs(hessian).max())
+        objective._curvature._is_implicit = True
+        implicit, same = objective.normal(point)
+        np.testing.assert_allclose([implicit @ same, same], [hessian @ gradient, gradient], rtol=1e-8, atol=1e-8)
+        step, best = implicit.solver(1)(gradient), np.linalg.solve(hessian + np.eye(len(gradient)), gradient)
+        assert step @ gradient > 0.8 * best @ gradient
 
 
 @float64
 def test_a_sketch_has_the_exact_gradient_and_nearly_the_hessian_and_the_guard_knows_its_slopes():
     rng = np.random.default_rng(0)
     log = pd.DataFrame(rng.normal(size=(700, 3)), columns=list("uab"))
-    system = Plant({("a", "b"): StateSpace(["u"], lags=[0, 1], states=2, hidden=2)}).fit(log, iterations=0).system
+    system = Plant({("a", "b"): StateSpace(["u"], lags=[0, 1], states=4, hidden=2)}).fit(log, iterations=0).system
     keys = [key for key, parameter in system.parameters.items() if parameter.trained]
     objective = Objective(system, keys, tapes(system, [{name: log[name].to_numpy() for name in log}]), 128, stable=True)
     point = objective.renew(objective.at(0.1 * rng.normal(size=len(objective.free))))
     sketched = objective.normal(point)
-    assert objective._sketch
-    objective._sketch = None
+    assert objective._curvature._sketch
+    objective._curvature._sketch = None
     exact = objective.normal(point)
     np.testing.assert_allclose(sketched[1], exact[1], rtol=1e-9, atol=1e-9)
     ratios = scipy.linalg.eigvalsh(sketched[0], exact[0])

@@ -1,0 +1,138 @@
+"""Training, beside Optimistix, pyrenn, `jax.jacfwd` and jax-sysid. Cold times are from a new process, after imports.
+
+python benchmarks/training_speed.py [--parts subnet normal scoreboard] [--data FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+
+import datasets
+import jax
+import numpy as np
+import pandas as pd
+import peers
+import scoreboard
+from calandria.plants import Plant
+from calandria.plants.reference import evaporator, evaporator_graph
+from calandria.subnets import Dense, Local, StateSpace
+from calandria.subnets.arrays import float64, one_blas_thread
+from calandria.subnets.graph.rollout import traced
+from calandria.subnets.training import stage
+from calandria.subnets.training.objective import Objective
+from fresh import fresh, least, timed
+
+READS, LAGS, ITERATIONS = ["T1", "T3", "Q1"], [1, 2, 4], 50
+RECIPE = {"window": None, "restarts": 1, "stable": False, "clean": False, "hold_out": False}
+BUDGETS = (1, 2, 3, 5, 8, 12, 20, 30, 50, 100)
+
+
+def our_subnet(plant: Plant, log: pd.DataFrame) -> dict[str, float]:
+    """The whole public `fit`. Like the peers, it takes the log as it is and holds nothing out."""
+    runs = [timed(plant.fit, log, iterations=ITERATIONS, **RECIPE) for _ in range(4)]
+    history = runs[0][1].history
+    assert history["iterations"][0] == ITERATIONS
+    return {"cold": runs[0][0], "warm": min(seconds for seconds, _ in runs[1:]), "error": history["error"][0]}
+
+
+def subnet(_: Path) -> None:
+    log = evaporator().trials()[0].log[[*READS, "T2"]]
+    local, dense = (
+        Plant({"T2": kind(READS, lags=LAGS, linear=False, **own)}, dt=10)
+        for kind, own in ((Local, {}), (Dense, {"hidden": 4}))
+    )
+    start, scaled = local.fit(log, iterations=0).system, (log - log.mean()) / log.std(ddof=0)
+    job = {"u": scaled[READS].to_numpy(), "y": scaled["T2"].to_numpy(), "lags": LAGS, "start": start.theta[1:]}
+    job["mask"] = start.parameters[("T2",), "hidden"].mask
+    python = peers.environment("trainers", "optimistix==0.1.0", "pyrenn==0.1", f"jax=={jax.__version__}")
+    rows = {"ours": fresh(our_subnet, local, log)}
+    for setting in ("QR", "Cholesky"):
+        asked = job | {"peer": "optimistix", "iterations": ITERATIONS, "setting": setting}
+        rows[f"Optimistix, {setting}"] = peers.ask(python, "subnet_fit.py", asked)
+    table = pd.DataFrame(rows).T
+    print(
+        f"One subnet, {ITERATIONS} iterations (s)",
+        table.join((table / table.loc["ours"]).add_suffix(" / ours")),
+        sep="\n",
+    )
+    ours, theirs = (
+        fresh(our_subnet, dense, log),
+        peers.ask(python, "subnet_fit.py", job | {"peer": "pyrenn", "iterations": 3}),
+    )
+    assert theirs["parameters"] == dense.blocks["T2"].count()
+    each = ours["warm"] / ITERATIONS
+    print(f"An iteration: ours {1000 * each:.2f} ms, pyrenn {1000 * theirs['iteration']:.0f} ms")
+    print(f"{theirs['iteration'] / each:.0f} times as long")
+
+
+@float64
+def normal(_: Path) -> None:
+    """For one free run of all 13 nets over the training trial."""
+    log = evaporator().trials()[0].log
+    model = evaporator_graph(Local, linear=False).fit(log, iterations=5, joint=False, restarts=1)
+    system = model.system
+    objective = Objective(system, list(system.parameters), stage.tapes(system, [model._record(log)]), None)
+    point, [(windows, _)] = objective.at(np.zeros(len(objective.free))), objective.weighted()
+
+    @jax.jit
+    def by_jacfwd(theta: np.ndarray) -> tuple:
+        def errors(theta: np.ndarray) -> tuple:
+            rows = traced(system.program, theta, windows.line, windows.exogenous, windows.forced).rows
+            return ((np.sqrt(windows.weights) * windows.errors(rows))[windows.weights > 0],) * 2
+
+        jacobian, error = jax.jacfwd(errors, has_aux=True)(theta)
+        return jacobian.T @ jacobian, jacobian.T @ error
+
+    with one_blas_thread():
+        ours, theirs = (
+            least(lambda: objective.normal(point)),
+            least(lambda: jax.block_until_ready(by_jacfwd(system.theta))),
+        )
+    exact = np.asarray(by_jacfwd(system.theta)[0])[1:, 1:]
+    gap = np.abs(objective.normal(point)[0] - exact).max() / np.abs(exact).max()
+    print(f"Normal equations for {len(exact)} parameters: ours {1000 * ours:.0f} ms, jacfwd {1000 * theirs:.0f} ms")
+    print(f"{theirs / ours:.1f} times as long. They differ by {gap:.0e}.")
+
+
+def our_state_space(case: datasets.Case, hidden: int, iterations: int) -> tuple[float, float]:
+    block = StateSpace(case.inputs, lags=[0, 1], states=int(np.clip(2 * len(case.outputs), 3, 8)), hidden=hidden)
+    seconds, model = timed(Plant({tuple(case.outputs): block}).fit, case.train, iterations=iterations, restarts=1)
+    return seconds, scoreboard.scored(model, case)
+
+
+def race(data: Path) -> None:
+    """With jax-sysid's own structure: the fewest of some budgets of iterations that reach its error, timed cold."""
+    python, rows = peers.environment("jax-sysid", "jax-sysid==1.1.0"), {}
+    for name, case in datasets.scoreboard(data).items():
+        theirs = scoreboard.peer(python, "jax_sysid_fit.py", case, *scoreboard.ORDERS[name])
+        for form, hidden in (("linear", 0), ("neural", 8)):
+            goal, seconds = theirs[f"jax-sysid {form}"], theirs[f"jax-sysid {form} seconds"]
+            budget = next((n for n in BUDGETS if our_state_space(case, hidden, n)[1] <= goal), BUDGETS[-1])
+            (cold, score), warm = fresh(our_state_space, case, hidden, budget), our_state_space(case, hidden, budget)[0]
+            rows[name, form] = {
+                "its error": goal,
+                "our error": score,
+                "iterations": budget,
+                "its seconds": seconds,
+                "cold": cold,
+                "warm": warm,
+            }
+            rows[name, form]["ratio, cold"] = seconds / cold if score <= goal else np.nan
+    table = pd.DataFrame(rows).T
+    print(table, f"Geometric mean where reached: {np.exp(np.log(table['ratio, cold']).mean()):.1f}", sep="\n")
+
+
+PARTS = {"subnet": subnet, "normal": normal, "scoreboard": race}
+
+
+def main(words: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    parser.add_argument("--data", type=Path, default=datasets.FOLDER)
+    arguments = parser.parse_known_args(words)[0]
+    pd.set_option("display.width", 160, "display.max_columns", 20, "display.float_format", "{:.4g}".format)
+    for part in arguments.parts:
+        PARTS[part](arguments.data)
+
+
+if __name__ == "__main__":
+    main()
