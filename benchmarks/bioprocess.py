@@ -121,8 +121,17 @@ def pharma(data: Path) -> None:
     for seed in range(5):
         result = cross_validate(Plant({"Yield": Dense(inputs, lags=0)}), table, seed=seed)
         rival = [pls(a[inputs], a["Yield"]).predict(b[inputs]) - b["Yield"] for [a], [b] in result.folds.values()]
+        clipped = [
+            pls(a[inputs], a["Yield"]).predict(b[inputs].clip(2 * a.min() - a.max(), 2 * a.max() - a.min(), axis=1))
+            - b["Yield"]
+            for [a], [b] in result.folds.values()
+        ]
         errors = pd.DataFrame(
-            {"net": (result.predictions["model"] - result.readings)["Yield"].droplevel(0), "PLS": pd.concat(rival)}
+            {
+                "net": (result.predictions["model"] - result.readings)["Yield"].droplevel(0),
+                "PLS": pd.concat(rival),
+                "PLS, clipped alike": pd.concat(clipped),
+            }
         )
         rows[seed] = pd.concat({"RMSE": (errors**2).mean() ** 0.5, "median error": errors.abs().median()})
     print(pd.DataFrame(rows).T.round(3))

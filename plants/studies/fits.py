@@ -1,5 +1,6 @@
 """What one case of a model study does: fit, and score on the validation records."""
 
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from .cases import Tables
 
 _HORIZONS = (1, 2, 3, 5, 10, 20, 30, 50, 75, 100)
 _TRACED = 1000  # rows
+
+
+_reference = functools.cache(lambda name: REFERENCES[name]())
 
 
 class Records(NamedTuple):
@@ -55,7 +59,7 @@ def overall(plant: Plant, records: Records, options: Mapping[str, Any]) -> Table
 
 def simulated(name: str, seed: int, plant: Plant, options: Mapping[str, Any]) -> Tables:
     """On a reference plant's trials of this seed."""
-    train, stop, validation = ([trial.log] for trial in REFERENCES[name]().trials(seed=seed))
+    train, stop, validation = ([trial.log] for trial in _reference(name).trials(seed=seed))
     return overall(plant, Records(train, stop, validation, plant.graph.warmup), options)
 
 

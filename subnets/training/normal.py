@@ -144,9 +144,9 @@ def normal_equations(
         factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, part.weights, part.errors(predicted))
 
         pieces = [a.reshape(together, -1, piece, *a.shape[2:]).swapaxes(0, 1) for a in (factors, local)]
-        return jax.lax.map(lambda share: add_columns(*share, pieces), (sums, owners, entries))
+        return jax.lax.map(lambda share: add_columns(pieces, *share), (sums, owners, entries))
 
-    def add_columns(sums: Array, owners: Array, entries: Array, pieces: Array) -> Array:
+    def add_columns(pieces: Array, sums: Array, owners: Array, entries: Array) -> Array:
         def add_piece(carry: Array, given: Array) -> Array:
             (slope, (half, gradient)), (factors, local) = carry, given
             slope, (costs, gradients) = jax.vmap(_forward, (None, None, 0, 0, 0))(

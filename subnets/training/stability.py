@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import scipy.linalg
+from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Floats, Ints
 from ..graph.rollout import PIECE
@@ -15,6 +16,7 @@ from .sketch import SUMS
 from .slopes import Rows, columns_of, gains, pull_back
 
 _TOLERANCE = 1e-8  # of growth in a row
+_FEW_SLOTS = 20
 _NUDGE = 1e-5
 _SLOWER, _QUICK = 4, 0.03  # how many times; and a decay in a row that is always allowed
 
@@ -28,8 +30,18 @@ class _Case(NamedTuple):
     limit: float
 
 
+def _loops(transition: Floats) -> list[Ints]:
+    """The slots of each feedback loop. The modes are theirs, and a long chain taken whole would round them to nonsense."""
+    if len(transition) <= _FEW_SLOTS:
+        return [np.arange(len(transition))] * bool(len(transition))
+    count, labels = connected_components(transition != 0, connection="strong")
+    return [np.flatnonzero(labels == i) for i in range(count)]
+
+
 def _radius(transition: Floats) -> float:
-    return float(np.abs(np.linalg.eigvals(transition)).max(initial=0)) if np.isfinite(transition).all() else np.inf
+    if not np.isfinite(transition).all():
+        return np.inf
+    return float(max((np.abs(np.linalg.eigvals(transition[s][:, s])).max() for s in _loops(transition)), default=0))
 
 
 def _slower(radius: float, rows: float) -> float:
@@ -91,8 +103,9 @@ class Guard:
         """By how much each mode passes its limit, and the derivatives of that by the free parameters."""
         excess, slopes = [], []
         for case in self._cases(theta, sample):
-            if case.transition.size and np.isfinite(case.transition).all():
-                poles, left, right = scipy.linalg.eig(case.transition, left=True)
+            for slots in _loops(case.transition) if np.isfinite(case.transition).all() else ():
+                poles, *vectors = scipy.linalg.eig(case.transition[slots][:, slots], left=True)
+                left, right = np.eye(len(case.transition))[:, slots] @ vectors
                 for k in np.flatnonzero((np.abs(poles) > case.limit + _TOLERANCE) & (poles.imag >= 0)):
                     w, v = left[:, k].conj() / self._spreads, right[:, k] * self._spreads
                     w = w * np.abs(poles[k]) / poles[k] / (w @ v)
