@@ -9,6 +9,7 @@ from ...plants import Model
 from ...plants.responses import SHORTEST_HORIZON
 from ...subnets.arrays import Floats
 from ...subnets.graph.start import line_at
+from ...subnets.training.stability import radius_of
 from ..lowered.dynamics import Dynamics
 from .sensors import Sensor
 
@@ -27,7 +28,7 @@ def _step_responses(dynamics: Dynamics, line: Floats, measured: Sequence[str]) -
     )
     by_line, by_taps, by_offset = (np.nan_to_num(slopes[f"by {name}"].full(), posinf=0, neginf=0) for name in symbols)
     shift, count = system.program.shift, len(graph.inputs)
-    radius = np.abs(np.linalg.eigvals(np.vstack([by_line, np.eye(len(line))])[shift])).max(initial=0)
+    radius = radius_of(np.vstack([by_line, np.eye(len(line))])[shift])
     growth = 1 / np.log(radius) if radius > 1 + 1 / _ROWS else np.inf
     lags = np.array([[lag if name == source else np.inf for source in graph.inputs] for name, lag in graph.exogenous])
     drive = np.hstack([np.zeros((len(graph.row), count)), by_offset[:, [graph.row.index(name) for name in measured]]])

@@ -83,6 +83,7 @@ class Graph:
 
     def __init__(self, blocks: Mapping[Outputs, Block], columns: Collection[str] = ()) -> None:
         self.blocks = _with_shared_parameters(blocks)
+        self._delays: dict[str, dict[str, int]] = {}
         self.outputs = tuple(name for outputs in blocks for name in outputs)
         """The signals that the user's blocks predict."""
         self.states = tuple(name for outputs, block in blocks.items() for name in block.hidden_states(outputs))
@@ -119,6 +120,12 @@ class Graph:
         """Whether a block reads nothing but itself and what the inputs give."""
         sources = {source for name in outputs for source in self.delays(name)}
         return all(name in (*self.results(outputs), *self.inputs, *self.derived) for name in sources)
+
+    def is_in_a_loop(self, outputs: Outputs) -> bool:
+        """Whether a block's signals come back to it through another block that is predicted."""
+        reads = {tap.signal for tap in self.blocks[outputs].taps(outputs)} - set(self.results(outputs))
+        others = {source for read in reads for source in self.delays(read)} & set(self.outputs) - set(outputs)
+        return any(name in self.delays(other) for other in others for name in outputs)
 
     def _reads(self) -> Iterable[str]:
         return dict.fromkeys(tap.signal for outputs, block in self.blocks.items() for tap in block.taps(outputs))
@@ -181,6 +188,11 @@ class Graph:
 
     def delays(self, signal: str) -> dict[str, int]:
         """Every signal that can affect `signal`, itself included, with the fewest rows in which it does so."""
+        if signal not in self._delays:
+            self._delays[signal] = self._searched(signal)
+        return self._delays[signal]
+
+    def _searched(self, signal: str) -> dict[str, int]:
         found: dict[tuple[str, bool], int] = {}
         frontier = [(0, signal, False)]
         while frontier:

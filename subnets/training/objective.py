@@ -147,6 +147,12 @@ class Objective:
         self._sample(point)
         if self.ridge.any() and (self.error(point) > 1 or not self.is_stable(point.x)):
             inward = -self._start[self.free] * (self.ridge > 0) / self.sizes
+            if self._guard and self.error(point) <= 1:  # then only the loops that are unstable
+                graph = self._system.graph
+                blocks = {graph.owner[graph.line[i].signal] for i in self._guard.restless(self._start, self._rows)}
+                inward *= np.array([key[0] in blocks for key in self._system.parameters if key in self._keys])[
+                    self._arrays
+                ]
             shrunk = (self.at(share * inward) for share in _SHRINKAGES)
             point = min(shrunk, key=lambda point: (not self.is_stable(point.x), self.error(point)))
             self._start = self.theta(point.x)

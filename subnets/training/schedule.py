@@ -124,7 +124,7 @@ class _Schedule:
         for outputs in blocks:
             alone = replace(system, graph=Graph({outputs: graph.blocks[outputs]}, system.scales))
             # A level integrates alone, and is steadied only by its outflow's block.
-            options = replace(self.options, stable=self.options.stable and graph.stands_alone(outputs))
+            options = replace(self.options, stable=self.options.stable and not graph.is_in_a_loop(outputs))
             if graph.blocks[outputs].members > 1:
                 committee = Committee(alone, self.records, self.given_stop, options)
                 contests[outputs] = committee, committee.stages()

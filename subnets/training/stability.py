@@ -31,14 +31,14 @@ class _Case(NamedTuple):
 
 
 def _loops(transition: Floats) -> list[Ints]:
-    """The slots of each feedback loop. The modes are theirs, and a long chain taken whole would round them to nonsense."""
+    """The slots of each feedback loop. A long chain, taken whole, would round their modes to nonsense."""
     if len(transition) <= _FEW_SLOTS:
         return [np.arange(len(transition))] * bool(len(transition))
     count, labels = connected_components(transition != 0, connection="strong")
     return [np.flatnonzero(labels == i) for i in range(count)]
 
 
-def _radius(transition: Floats) -> float:
+def radius_of(transition: Floats) -> float:
     if not np.isfinite(transition).all():
         return np.inf
     return float(max((np.abs(np.linalg.eigvals(transition[s][:, s])).max() for s in _loops(transition)), default=0))
@@ -88,7 +88,7 @@ class Guard:
 
     def narrow(self, theta: Floats, sample: Rows) -> None:
         """Set the limits for the steps from `theta`, which meets them."""
-        radii = [_radius(case.transition) for case in self._cases(theta, sample)]
+        radii = [radius_of(case.transition) for case in self._cases(theta, sample)]
         # Hidden states can mimic drift with a slow mode, whose gain the windows are too short to show.
         if self._has_states and self._slowest is None:
             self._slowest = _slower(radii[0], self._rows)
@@ -97,7 +97,12 @@ class Guard:
         self._limits = [min(max(min(limit, self._slowest or 1), r), 1) for limit, r in zip(limits, radii, strict=True)]
 
     def passes(self, theta: Floats, sample: Rows) -> bool:
-        return all(_radius(case.transition) <= case.limit + _TOLERANCE for case in self._cases(theta, sample))
+        return all(radius_of(case.transition) <= case.limit + _TOLERANCE for case in self._cases(theta, sample))
+
+    def restless(self, theta: Floats, sample: Rows) -> set[int]:
+        """The slots of the loops that pass their limits."""
+        loops = ((s, case) for case in self._cases(theta, sample) for s in _loops(case.transition))
+        return {int(i) for s, case in loops if radius_of(case.transition[s][:, s]) > case.limit + _TOLERANCE for i in s}
 
     def growing(self, theta: Floats, sample: Rows) -> tuple[Floats, Floats]:
         """By how much each mode passes its limit, and the derivatives of that by the free parameters."""

@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 from calandria.plants import Plant, compare
 from calandria.subnets import ARX, CalandriaError, DataError, Dense, FitError, Local, Physics, StateSpace, progress
+from calandria.subnets.arrays import float64
+from calandria.subnets.training.objective import Objective
+from calandria.subnets.training.stage import tapes
 from rich.console import Console
 from scipy.signal import lfilter
 
@@ -218,3 +221,15 @@ def test_a_terminal_shows_progress(nonlinear_log, monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert "block by block" in shown
     assert "whole graph" in shown
+
+
+def test_one_unstable_block_does_not_cost_the_others_their_training(linear_log):
+    log = linear_log(noise=0.01).assign(z=1.01 ** np.arange(400))
+    plant = Plant({"y": ARX(["u", "d"], refine=True), "z": ARX(["u"], lags=1, refine=True)})
+    system = plant.fit(log, iterations=0).system
+    objective = float64(Objective)(
+        system, list(system.parameters), tapes(system, [{name: log[name].to_numpy() for name in log}]), 128, stable=True
+    )
+    start = system.with_theta(objective.theta(float64(objective.first_point)().x)).values
+    np.testing.assert_array_equal(start[("y",), "linear"], system.values[("y",), "linear"])
+    assert start[("z",), "linear"][0, -1] <= 1 < system.values[("z",), "linear"][0, -1]
