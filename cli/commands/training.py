@@ -33,6 +33,7 @@ def _finish(
     import pandas as pd
 
     from ...plants import compare, fitness, validate
+    from ...plants.comparison import BASELINE
     from ...plants.files import write
     from ..report.model import estimates_table, model_report, verdict
     from ..report.text import in_units
@@ -75,6 +76,8 @@ def _finish(
         "notes": [*data.notes, *findings],
     }
     table = in_units(scores.rmse, model.units).rename_axis(columns="Free-run RMSE")
+    if not result.horizons:
+        table = table.rename(columns={BASELINE: "training mean"}).rename_axis(columns="RMSE")
     show([table, estimates_table(model), "\n".join(findings), f"Wrote {path} and {report}"], summary, as_json)
 
 

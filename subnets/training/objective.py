@@ -142,18 +142,21 @@ class Objective:
         return excess, slopes.reshape(-1, len(x)) * self.sizes
 
     def first_point(self) -> Point:
-        """The start. If it is unstable or runs away from the data, the regularised blocks are shrunk towards zero."""
+        """The start. If it is unstable or runs away from the data, the regularised blocks are shrunk towards zero.
+
+        That is all of them, or those of the unstable loops, whichever does better.
+        """
         point = self.at(np.zeros(len(self.free)))
         self._sample(point)
         if self.ridge.any() and (self.error(point) > 1 or not self.is_stable(point.x)):
             inward = -self._start[self.free] * (self.ridge > 0) / self.sizes
-            if self._guard and self.error(point) <= 1:  # then only the loops that are unstable
-                graph = self._system.graph
-                blocks = {graph.owner[graph.line[i].signal] for i in self._guard.restless(self._start, self._rows)}
-                inward *= np.array([key[0] in blocks for key in self._system.parameters if key in self._keys])[
-                    self._arrays
-                ]
-            shrunk = (self.at(share * inward) for share in _SHRINKAGES)
+            graph, slots = self._system.graph, self._guard.restless(self._start, self._rows) if self._guard else ()
+            blocks = {graph.owner[graph.line[i].signal] for i in slots}
+            is_restless = np.array([key[0] in blocks for key in self._system.parameters if key in self._keys])[
+                self._arrays
+            ]
+            ways = [inward, *[inward * is_restless] * bool(is_restless.any() and not is_restless.all())]
+            shrunk = (self.at(share * way) for way in ways for share in _SHRINKAGES)
             point = min(shrunk, key=lambda point: (not self.is_stable(point.x), self.error(point)))
             self._start = self.theta(point.x)
         point = point._replace(x=np.zeros(len(self.free)))

@@ -30,9 +30,9 @@ class _Case(NamedTuple):
     limit: float
 
 
-def _loops(transition: Floats) -> list[Ints]:
+def _loops(transition: Floats, few: int = _FEW_SLOTS) -> list[Ints]:
     """The slots of each feedback loop. A long chain, taken whole, would round their modes to nonsense."""
-    if len(transition) <= _FEW_SLOTS:
+    if len(transition) <= few:
         return [np.arange(len(transition))] * bool(len(transition))
     count, labels = connected_components(transition != 0, connection="strong")
     return [np.flatnonzero(labels == i) for i in range(count)]
@@ -101,7 +101,7 @@ class Guard:
 
     def restless(self, theta: Floats, sample: Rows) -> set[int]:
         """The slots of the loops that pass their limits."""
-        loops = ((s, case) for case in self._cases(theta, sample) for s in _loops(case.transition))
+        loops = ((s, case) for case in self._cases(theta, sample) for s in _loops(case.transition, 0))
         return {int(i) for s, case in loops if radius_of(case.transition[s][:, s]) > case.limit + _TOLERANCE for i in s}
 
     def growing(self, theta: Floats, sample: Rows) -> tuple[Floats, Floats]:
