@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ..subnets.arrays import Floats, float64, padded, squared_errors
+from ..subnets.arrays import Floats, float64, padded
 from ..subnets.graph.rollout import rollout, run
 from ..subnets.graph.system import System
 from ..subnets.graph.tape import LANES, Tape
 from .model import Model
 from .records import Logs, frames
 
+COLUMNS = ["others", "reaches", "most of all"]
 _REACHED = 0.1  # of a signal's squared error
 
 
@@ -27,34 +28,35 @@ def _own_errors(system: System, tape: Tape, places: list[int]) -> Floats:
     return np.nan_to_num(errors)
 
 
-def _squares(system: System, tape: Tape, blocks: list[list[int]]) -> Iterator[Floats]:
-    """Of the free run as it is, and then with each block's own errors made good."""
+def _shares(system: System, tape: Tape, blocks: list[list[int]]) -> Iterator[Floats]:
+    """The free run's squared errors, and then their products with what each block's own errors add to it."""
     scored, forced = slice(tape.lead + system.graph.warmup, None), tape.forced(system.graph.warmup)
-    for offsets in (np.zeros(forced.shape), *(_own_errors(system, tape, places) for places in blocks)):
-        rows = run(system.program, system.theta, tape.line, tape.exogenous, forced, offsets).rows
-        yield squared_errors(rows[scored], tape.readings[scored])
+    free = tape.play(system, system.graph.warmup).rows[scored]
+    errors = np.nan_to_num(tape.readings[scored] - free)
+    yield (errors**2).sum(0)
+    for places in blocks:
+        rows = run(
+            system.program, system.theta, tape.line, tape.exogenous, forced, _own_errors(system, tape, places)
+        ).rows
+        yield (errors * (rows[scored] - free)).sum(0)
 
 
 @float64
 def blame(model: Model, log: Logs) -> pd.DataFrame:
-    """For each block with dense readings, what a perfect one in its place would remove from a free run's error.
+    """For each block with dense readings, how much of the other signals' free-run error comes from its own.
 
-    `others` is the share of all other signals' scaled MSE, and `reaches` counts those that lose a tenth of theirs.
+    `others` is the share of their scaled MSE, and `reaches` counts those of whose error it gives a tenth.
     """
     system, graph, dense = model.system, model.system.graph, [n for n in model.measured if n not in model.sparse]
     blocks = {", ".join(b): [graph.row.index(n) for n in b] for b in graph.blocks if set(b) <= set(dense)}
     if len(blocks) < 2 or not graph.memory:
-        return pd.DataFrame(columns=["others", "reaches", "most of all"])
+        return pd.DataFrame(columns=COLUMNS)
     tapes = [model._tape(frame, graph.warmup, None) for frame in frames(log).values()]
-    sums, counts = np.sum([list(_squares(system, tape, list(blocks.values()))) for tape in tapes], axis=0).swapaxes(
-        0, 1
-    )
-    (before, *after), rows = sums / np.maximum(counts, 1) / system.spreads(graph.row) ** 2, {}
-    for (name, places), errors in zip(blocks.items(), after, strict=True):
-        removed = pd.Series(before - errors, graph.row).drop([graph.row[i] for i in places])
+    sums = np.sum([list(_shares(system, tape, list(blocks.values()))) for tape in tapes], axis=0)
+    (before, *parts), rows = sums / system.spreads(graph.row) ** 2, {}
+    for (name, places), part in zip(blocks.items(), parts, strict=True):
+        removed = pd.Series(part, graph.row).drop([graph.row[i] for i in places])
         whole = pd.Series(before, graph.row)[removed.index]
         reached = removed[removed > _REACHED * whole]
         rows[name] = removed.sum() / (whole.sum() or np.nan), len(reached), reached.idxmax() if len(reached) else ""
-    return pd.DataFrame(list(rows.values()), list(rows), ["others", "reaches", "most of all"]).sort_values(
-        "others", ascending=False
-    )
+    return pd.DataFrame(list(rows.values()), list(rows), COLUMNS).sort_values("others", ascending=False)

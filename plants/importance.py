@@ -15,7 +15,7 @@ from ..subnets.errors import whole
 from ..subnets.graph.kernels import Scaled
 from ..subnets.graph.system import System, declared
 from ..subnets.graph.tape import Record, lagged, now
-from .blame import blame
+from .blame import COLUMNS, blame
 from .crossvalidation import MODEL, CrossValidation, cross_validate
 from .model import Model
 from .plant import Plant
@@ -40,8 +40,8 @@ class Explanation:
     cross_validation: CrossValidation | None = None
     neurons: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """By net, for a model: each hidden neuron's output along the first record, named for the signal or lag it sees."""
-    blame: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """For a model: the share of the `others`' free-run error that would go if a block were perfect, the worst first."""
+    blame: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    """For a model: the share of the `others`' free-run error that comes from each block, the worst first."""
 
     def __repr__(self) -> str:
         return (

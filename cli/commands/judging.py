@@ -145,7 +145,7 @@ def explain(
         result = plants.explain(project.model(), data.judged, training=data.train, restarts=restarts, **options)
     lead, sections, summary = (
         judging.advice(result),
-        {"Importance": judging.importance(result), **judging.insides(result)},
+        judging.explanation(result),
         {"blame": result.blame.to_dict("index")},
     )
     if validation := result.cross_validation:

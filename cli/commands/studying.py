@@ -85,5 +85,10 @@ def study(
         )
     summary = {"summary": result.summary.reset_index(), "runs": result.runs, "failures": result.failures}
     summary = {key: frame.to_dict("records") for key, frame in summary.items()}
-    parts = [f"{questions[name]}. {about}", summary_table(result), "\n".join(remarks), f"Wrote {report} and {table}"]
+    parts = [
+        f"{questions[name]}. {about}",
+        summary_table(result).filter(regex="^(?!movement of)"),
+        "\n".join(remarks),
+        f"Wrote {report} and {table}",
+    ]
     show(parts, summary | {"resumed": result.resumed, "report": report}, as_json)

@@ -68,7 +68,9 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def blame_table(result: Explanation) -> pd.DataFrame:
-    return result.blame.rename(columns={"others": "share of the others' error", "reaches": "signals reached"})
+    return result.blame.assign(others=result.blame["others"].map("{:.0%}".format)).rename(
+        columns={"others": "share of the others' error", "reaches": "signals reached"}
+    )
 
 
 def advice(result: Explanation) -> list[str]:
@@ -77,17 +79,18 @@ def advice(result: Explanation) -> list[str]:
     name, share = result.blame.index[0], result.blame["others"].iloc[0]
     if not share > _WORTHWHILE:
         return ["No block's error accounts for much of the others'."]
-    return [f"Swap the block for {name!r} first: a perfect one would remove {share:.0%} of the other signals' MSE."]
+    return [f"Swap the block for {name!r} first: its errors account for {share:.0%} of the other signals' MSE."]
 
 
-def insides(result: Explanation) -> dict[str, list[Part]]:
+def explanation(result: Explanation) -> dict[str, list[Part]]:
     sections: dict[str, list[Part]] = {}
     if len(result.blame):
         sections["Which block to swap"] = [
-            "Each block in turn has its own one-step errors made good in a free run. A signal is reached if that "
-            "removes a tenth of its MSE. A share below zero means that other blocks had learned to make up for it.",
+            "A free run's error is the sum of what each block's one-step errors grow into. A block reaches a signal if "
+            "it accounts for a tenth of its MSE. A share below zero means that it offsets the errors of others.",
             Table(blame_table(result), "How far each block's error spreads."),
         ]
+    sections["Importance"] = importance(result)
     if result.neurons:
         sections["Neurons"] = [
             "Each hidden neuron's output, from −1 to 1, named for the signal or the instant that it sees. One that "

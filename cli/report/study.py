@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...plants import Study
 from .figures import COLOURS, GREY, Panels, short
 from .page import Part, Plot, Table, write_page
 
 _MOST_PANELS = 24
-_ERROR = "MSE / training variance"
+_LONG = 40  # rows of a table
 
 
 def _label(key: object) -> str:
@@ -21,6 +22,8 @@ def _label(key: object) -> str:
 
 def summary_table(result: Study) -> pd.DataFrame:
     table = result.summary
+    if len(table) > _LONG and len(result.by) > 1 and "trainer" not in result.by:
+        return table.iloc[:, 0].unstack(sort=False)
     counts = [
         name for name in ("iterations", "parameters", "samples outside limits", "unsolved steps") if name in table
     ]
@@ -30,18 +33,20 @@ def summary_table(result: Study) -> pd.DataFrame:
     )
 
 
-def _logarithmic(axes: Axes, values: pd.Series, label: str) -> None:
+def _logarithmic(axes: Axes, values: pd.Series) -> None:
     """A run that blew up would flatten all the others."""
     shown = values[np.isfinite(values) & (values > 0)]
     if len(shown):
         axes.set(yscale="log", ylim=(shown.min() / 1.3, 1.3 * min(shown.max(), 100 * shown.quantile(0.75))))
-    axes.tick_params(which="minor", labelsize=7)
-    axes.set_ylabel(label, fontsize=8)
+        low, high = axes.get_ylim()
+        steps = (1,) if high > 100 * low else (1, 2, 5) if high > 4 * low else tuple(range(1, 10))
+        axes.yaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def _spreads(runs: pd.DataFrame, by: list[str], measure: str) -> Figure:
     """A dot for each seed, and a bar at the median."""
     *outer, compared = by
+    runs = runs.assign(**{name: f"{name} " + runs[name].astype(str) for name in runs[outer].select_dtypes("number")})
     groups = {_label(key): rows for key, rows in runs.groupby(outer, sort=False)} if outer else {measure: runs}
     groups, names = dict(list(groups.items())[:_MOST_PANELS]), list(runs[compared].unique())
     is_named = not pd.api.types.is_numeric_dtype(runs[compared])
@@ -59,7 +64,7 @@ def _spreads(runs: pd.DataFrame, by: list[str], measure: str) -> Figure:
             range(len(names)), labels if sum(map(len, labels)) < 130 / min(len(groups), 3) else [""] * len(names)
         )
         axes.set(xlim=(-0.6, len(names) - 0.4))
-        _logarithmic(axes, rows[measure], _ERROR if measure == "error" else measure)
+        _logarithmic(axes, rows[measure])
     return panels.done()
 
 
@@ -77,7 +82,7 @@ def _curves(rows: pd.DataFrame, panel: str, line: str, along: str, x: str) -> Fi
             panels.axes[title].fill_between(
                 places, low, high, color=panels.axes[title].lines[-1].get_color(), alpha=0.15, linewidth=0
             )
-        _logarithmic(panels.axes[title], part["error"], _ERROR)
+        _logarithmic(panels.axes[title], part["error"])
         panels.axes[title].set(xscale="log" if x == "seconds" else "linear")
     return panels.done()
 
@@ -110,17 +115,22 @@ def study_report(path: Path, question: str, about: str, result: Study) -> Path:
     if "trainer" in runs:
         plot = Plot(
             _curves(runs, "recipe", "trainer", "budget", "seconds"),
-            "A point for each budget of iterations: the median, between the quartiles. Compiling is left out.",
+            "The error, with a point for each budget of iterations: the median, between the quartiles. "
+            "Compiling is left out.",
         )
     else:
         order = by[::-1] if result.name == "sweep" else by
         plot = Plot(
             _spreads(runs, order, measure),
-            "A dot for each seed, and a bar at their median. A run that blew up is off the top.",
+            f"The {measure}, on a logarithmic scale: a dot for each seed, and a bar at their median. "
+            "A run that blew up is off the top.",
         )
     sections["Results"] = [
         plot,
-        Table(table.set_axis(list(map(_label, table.index))), f"By {', '.join(by)}. Medians over the seeds."),
+        Table(
+            table.set_axis(list(map(_label, table.index))),
+            f"By {', '.join(by)}. Medians over the seeds; runs.csv has each.",
+        ),
     ]
     if len(horizons := result.tables.get("horizons", ())):
         sections["Horizons"] = [

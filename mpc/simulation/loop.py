@@ -73,7 +73,7 @@ def closed_loop(
     instruments = Instruments(sensors, faults or {}, lab or {}, steps, seed)
     targets = {n: series(setpoints.get(n, {}), controller.setpoints.get(n, np.nan), steps, n) for n in controller.cv}
     require_known(loads or (), controller.mv, "a manipulated variable, in loads")
-    pushes = {name: series(schedule, 0, steps, name) for name, schedule in (loads or {}).items()}
+    pushes = {name: series(schedule, 0.0, steps, name) for name, schedule in (loads or {}).items()}
     courses = {name: series(schedule, free[name], steps, name) for name, schedule in disturbances.items()}
     courses |= {name: ramp(schedule, free[name], steps, name) for name, schedule in ramps.items()}
     orders = orders_of(changes or {}, [*controller.mv, *controller.cv], steps)

@@ -28,7 +28,7 @@ def by_step(schedule: object, steps: int, name: str) -> dict[int, Any]:
 
 def series(schedule: Schedule, first: float, steps: int, name: str) -> Floats:
     if isinstance(schedule, Mapping):
-        values = np.full(steps, first)
+        values = np.full(steps, first, float)
         for step, value in by_step(schedule, steps, name).items():
             values[step:] = finite(value, f"The schedule of {name!r}")
         return values

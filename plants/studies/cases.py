@@ -58,8 +58,10 @@ class Study:
         first, *others = (name for name in self.runs if name not in (*self.by, "seed"))
         groups = self.runs.groupby(list(self.by), sort=False)
         # Interpolating next to a run that blew up would give NaN.
-        quantiles = {first: 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
-        columns = {name: groups[first].quantile(q, interpolation="nearest") for name, q in quantiles.items()}
+        quantiles = {"lower quartile": 0.25, "upper quartile": 0.75}
+        columns = {first: groups[first].median()} | {
+            name: groups[first].quantile(q, interpolation="nearest") for name, q in quantiles.items()
+        }
         columns |= {name: groups[name].agg("mean" if self.runs[name].dtype == bool else "median") for name in others}
         table = pd.DataFrame(columns | {"runs": groups.size()})
         return table.iloc[np.lexsort([pd.factorize(table.index.get_level_values(name))[0] for name in self.by[::-1]])]

@@ -124,6 +124,11 @@ def test_monte_carlo_varies_one_cause_at_a_time(controller):
     assert costs.nunique() == 17
 
 
+def test_a_load_on_an_input_is_cancelled(controller):
+    loop = closed_loop(controller, controller.model, steps=120, loads={"u": {5: 0.4}})
+    assert loop.signals["u"].iloc[-1] - loop.signals["u"].iloc[4] == pytest.approx(-0.4, abs=0.02)
+
+
 def test_a_sweep_scores_every_tuning_by_the_same_weights(controller):
     table = sweep(controller, over={"move_weight": [0.01, 1, 100]}, seeds=1, **SCENARIO | {"noise": {}}).summary
     assert table["cost"].idxmin() == 1
