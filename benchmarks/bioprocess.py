@@ -8,13 +8,14 @@ It needs scikit-learn, for PLS.
 import argparse
 import runpy
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from calandria.cli.project.data import gather
 from calandria.cli.project.file import read_project
+from calandria.mpc import SoftSensor
 from calandria.plants import Plant, compare, cross_validate, explain, read_log
 from calandria.plants.reference.bioprocess import phenol, purification
 from calandria.subnets import Dense
@@ -55,6 +56,19 @@ def yeast(data: Path) -> None:
     print(
         result.by_fold.loc["cX"].assign(PLS=pd.Series({n: (e**2).mean() ** 0.5 for n, e in errors.items()})), len(rows)
     )
+
+    # On line, each assay is known one sample after it was predicted.
+    misses, alarms = {}, {}
+    for (name, model), adaptation in product(result.models["hybrid"].items(), (0, 1)):
+        sensor, assays, steps = SoftSensor(model, adaptation=adaptation), runs[name][["cX", "carbon"]], []
+        for i, row in enumerate(runs[name].to_dict("records")):
+            late = {k: (v, "5min") for k, v in assays.iloc[i - 1].dropna().items() if i > 1}
+            steps.append(sensor.step({k: v for k, v in row.items() if not i or k not in assays}, late=late).as_row())
+        table = pd.DataFrame(steps, assays.index)
+        misses.setdefault(f"adaptation={adaptation}", []).append((table["cX"] - assays["cX"])[1:])
+        alarms[name] = {"share of samples in alarm": table["status"].str.contains("abnormal").mean()}
+        alarms[name] |= model.estimates().loc["in_cells", ["value", "low", "high"]].to_dict()
+    print({name: (pd.concat(own) ** 2).mean() ** 0.5 for name, own in misses.items()}, pd.DataFrame(alarms).T, sep="\n")
 
     # Which of the two hybrids would the four training runs of each fold have chosen?
     inner = {name: dict.fromkeys(runs, 0.0) for name in ("hybrid", "growth rate alone")}

@@ -6,9 +6,6 @@ Without --peer-python, do-mpc is installed in .venv-do-mpc.
 """
 
 import argparse
-import json
-import subprocess
-import tempfile
 from pathlib import Path
 
 import casadi
@@ -29,10 +26,12 @@ def cost(run: pd.DataFrame, setpoint: float) -> float:
     return ((run["CB"] - setpoint) ** 2).sum() + sum(INPUTS[name][3] * own @ own for name, own in moves.items())
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", type=Path)
-    python = parser.parse_args().peer_python or peers.environment("do-mpc", "do-mpc", f"casadi=={casadi.__version__}")
+    python = parser.parse_known_args(words)[0].peer_python or peers.environment(
+        "do-mpc", "do-mpc==5.1.2", f"casadi=={casadi.__version__}"
+    )
     plant, rows = van_de_vusse(), {}
     mv = {name: MV(low=low, high=high, scale=scale, move_weight=w) for name, (low, high, scale, w) in INPUTS.items()}
     for setpoint in (0.6, 1.1):  # the example's own, and one that runs into the limits
@@ -50,11 +49,7 @@ def main() -> None:
             "steps": STEPS,
             "setpoint": setpoint,
         }
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "exchange.json")
-            path.write_text(json.dumps(job))
-            subprocess.run([python, peers.FOLDER / "do_mpc_reactor.py", path], check=True)
-            peer = json.loads(path.read_text())
+        peer = peers.ask(python, "do_mpc_reactor.py", job)
         ours, theirs = (
             cost(loop.signals, setpoint),
             cost(pd.DataFrame(peer["rows"], columns=[*INPUTS, *STATES]), setpoint),

@@ -95,12 +95,14 @@ def normal(_: Path) -> None:
 
 def our_state_space(case: datasets.Case, hidden: int, iterations: int) -> tuple[float, float]:
     block = StateSpace(case.inputs, lags=[0, 1], states=int(np.clip(2 * len(case.outputs), 3, 8)), hidden=hidden)
-    seconds, model = timed(Plant({tuple(case.outputs): block}).fit, case.train, iterations=iterations, restarts=1)
+    seconds, model = timed(
+        Plant({tuple(case.outputs): block}).fit, case.train, iterations=iterations, restarts=1, hold_out=False
+    )
     return seconds, scoreboard.scored(model, case)
 
 
 def race(data: Path) -> None:
-    """With jax-sysid's own structure: the fewest of some budgets of iterations that reach its error, timed cold."""
+    """With jax-sysid's own structure and all the rows: the least budget of iterations that reaches its error."""
     python, rows = peers.environment("jax-sysid", "jax-sysid==1.1.0"), {}
     for name, case in datasets.scoreboard(data).items():
         theirs = scoreboard.peer(python, "jax_sysid_fit.py", case, *scoreboard.ORDERS[name])

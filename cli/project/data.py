@@ -36,15 +36,19 @@ class Data:
         return self.validation or self.train
 
 
-def _table(logs: Sequence[pd.DataFrame], signals: Mapping[str, str], wanted: Sequence[str], **options: Any) -> Prepared:
-    """One below the other, with their empty cells left empty."""
+def _table(
+    logs: Sequence[pd.DataFrame], signals: Mapping[str, str], wanted: Sequence[str], strict: bool, **options: Any
+) -> Prepared:
+    """One below the other, with their empty cells left empty. For training, only the `wanted` columns."""
     if unused := [key for key in ("settle", "exclude", "timezone") if options.get(key)]:
         raise CalandriaError(f"A table has no times for {unused[0]}. Choose its rows with keep, or give dt for a log.")
     table, notes, keep = pd.concat(logs, ignore_index=True), [], options.get("keep")
     table = with_signals(table, signals, Clock(1, 1), [*wanted, *(operands(keep, {*table, *signals}) if keep else ())])
     require_known(wanted, table.columns, "a column of the table")
     return Prepared(
-        (table.loc[kept(keep, table, np.arange(len(table), dtype=float), notes), list(wanted)],), 1, tuple(notes)
+        (table.loc[kept(keep, table, np.arange(len(table), dtype=float), notes), list(wanted if strict else table)],),
+        1,
+        tuple(notes),
     )
 
 
@@ -74,7 +78,7 @@ def prepared_for(
     if strict and not outputs:
         require_known(graphs[0].outputs, columns, "a column of the log")
     if is_table:
-        return _table(logs, signals, [*inputs, *outputs], **options)
+        return _table(logs, signals, [*inputs, *outputs], strict, **options)
     return prepare(logs, inputs=inputs, outputs=outputs, signals=signals, **options)
 
 

@@ -71,8 +71,9 @@ def test_a_table_gives_a_project_a_model_and_a_ranking(run, briefly):
     assert [row["reads"] for row in result["by_signal"]] == ["<b>load", "pH"]
     assert result["rmse"]["Yield"] < 0.3
     assert "<b>" not in Path("batches-explained.html").read_text("utf-8")
-    predicted = pd.read_csv(io.StringIO(run("predict batches.cal batches.csv")))["Yield"]
-    np.testing.assert_allclose(predicted.drop(5), table["Yield"].drop(5), atol=0.2)
+    predicted = pd.read_csv(io.StringIO(run("predict batches.cal batches.csv")), index_col="batch")["Yield"]
+    assert predicted.index[0] == 101
+    np.testing.assert_allclose(predicted.drop(106), table["Yield"].drop(5), atol=0.2)
     assert "exists already" in run("explain batches.csv --outputs yield", 1)
 
 
