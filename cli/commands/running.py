@@ -62,6 +62,8 @@ def run(
     else:
         controller = SoftSensor(project.model(), **project.soft_sensor)
     given = {name: finite(value, name) for name, value in pairs(constants).items()}
+    for name in given.keys() & controller.model.outputs:
+        raise refuse(f"{name!r} is predicted, and is no constant. Give its first value as a reading in the first row.")
     if not logs:
         names = ", ".join([*controller.inputs, *controller.outputs])
         if state and state.exists():

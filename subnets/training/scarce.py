@@ -13,26 +13,25 @@ import numpy as np
 
 from ..arrays import Flags, Floats, float64, one_blas_thread
 from ..graph.system import System
-from ..graph.tape import Record, length
+from ..graph.tape import Record
 from ..progress import track
+from .folds import folds_of
 from .implicit import Implicit
 from .objective import Objective, Point
 from .stage import Held, Outcome, Stage, free_run_squares, tapes
 
 _WIDTHS = 0.04 * 2.5 ** np.arange(8)
-_FOLDS = 5
 _ITERATIONS = 0.25  # of the most, for each width
 _CONVERGED = 1e-3  # relative fall in cost
 _HABIT = 0.5  # a linear path's stated prior counts as so many determined entries
-_BETTER, _PATIENCE = (
-    0.02,
-    2,
-)  # the fall in held-out error for which a wider prior is worth it, and the rises that end it
+_BETTER = 0.02  # the fall in held-out error for which a wider prior is worth it
+_PATIENCE = 2  # the rises in it that end the search
 
 
 class Widening(Objective):
     _level: float | None = None
     """That of the linear fit. The cost keeps to it, or a net that chased the noise would loosen its own ridge."""
+    _last_level = 1.0
     _variances_left: Floats | None = None
 
     @cached_property
@@ -90,59 +89,6 @@ class Widening(Objective):
         return hessian, gradient
 
 
-def _is_smooth(records: Sequence[Record], inputs: Sequence[str]) -> bool:
-    """Whether every input follows its last value, so that neighbouring rows would give each other away."""
-    return all(np.diff(record[name]).var() < 0.5 * record[name].var() for record in records for name in inputs)
-
-
-def _folds(system: System, records: Sequence[Record]) -> list[tuple[list[Record], list[Record]]]:
-    """The records with some of their readings hidden, and with only those: runs, stretches of a run, or a table's rows.
-
-    Both keep the readings from which a run starts.
-    """
-    graph, found = system.graph, []
-    # By content, so that the order in which they were given does not matter.
-    records = sorted(records, key=lambda record: [length(record), *(np.nansum(record[name]) for name in graph.outputs)])
-    reads = [np.isfinite([record[name] for name in graph.outputs]) for record in records]
-    starts = [
-        read & ((read.cumsum(1) == 1) | (np.arange(read.shape[1]) < graph.warmup)) & bool(graph.memory)
-        for read in reads
-    ]
-    places = np.concatenate([(read & ~start).any(0) for read, start in zip(reads, starts, strict=True)]).cumsum()
-    if len(records) > 2:
-        owners = np.repeat(np.arange(len(records)) % _FOLDS, list(map(length, records)))
-    elif graph.memory or _is_smooth(records, graph.inputs):
-        owners = np.maximum(places - 1, 0) * _FOLDS // max(places[-1], 1)
-    else:
-        owners = places % _FOLDS
-    owners = np.split(owners, np.cumsum(list(map(length, records)))[:-1])
-    for fold in range(_FOLDS):
-        parts = [], []
-        for record, start, owner in zip(records, starts, owners, strict=True):
-            for part, is_shown in zip(parts, (owner != fold, owner == fold), strict=True):
-                part.append(
-                    {
-                        **record,
-                        **{
-                            n: np.where(s | is_shown, record[n], np.nan)
-                            for n, s in zip(graph.outputs, start, strict=True)
-                        },
-                    }
-                )
-        counts = [
-            sum(
-                int((read & ~start)[:, test(owner, fold)].sum())
-                for read, start, owner in zip(reads, starts, owners, strict=True)
-            )
-            for test in (np.not_equal, np.equal)
-        ]
-        if all(counts):
-            found.append(
-                (parts[0], [record for record, owner in zip(parts[1], owners, strict=True) if (owner == fold).any()])
-            )
-    return found
-
-
 @dataclass(frozen=True)
 class Scarce(Stage):
     others: Sequence[System] = ()
@@ -174,7 +120,7 @@ class Scarce(Stage):
     @float64
     def run(self) -> Outcome:
         starts = [self.system, *self.others]
-        folds = [(self.train, self.stop)] * len(starts) if self.stop else _folds(self.system, self.train)
+        folds = [(self.train, self.stop)] * len(starts) if self.stop else list(folds_of(self.system.graph, self.train))
         with one_blas_thread(), np.errstate(all="ignore"):
             paths = [self._path(starts[i % len(starts)], train) for i, (train, _) in enumerate(folds)]
             best, least, held, tried, worse = 0, np.inf, [], [], 0
