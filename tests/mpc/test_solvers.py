@@ -1,5 +1,7 @@
 """The SQP against IPOPT, LQR and SciPy."""
 
+import shutil
+
 import numpy as np
 import pytest
 from calandria.mpc import CV, MV, Controller, closed_loop
@@ -91,3 +93,21 @@ def test_the_qp_meets_the_optimality_conditions(seed):
         sign * rows[(np.abs(reached - side) < 1e-7) & (give == 0)] for sign, side in zip((-1, 1), limits, strict=True)
     ]
     assert nnls(np.vstack([*normals, np.zeros(n)]).T, -slope)[1] < 1e-6
+
+
+def test_machine_code_gives_the_same_moves_and_needs_a_compiler_only_once(linear_model, tmp_path, monkeypatch):
+    def moves(**options):
+        controller = Controller(linear_model, mv={"u": MV(low=-1, high=1)}, cv={"y": CV(setpoint=16)}, **options)
+        return closed_loop(controller, linear_model, steps=20).signals
+
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path)
+    with monkeypatch.context() as bare:
+        bare.setenv("PATH", "")
+        bare.delenv("CC", raising=False)
+        with pytest.raises(ValueError, match="needs a C compiler"):
+            moves(compiled=True)
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    np.testing.assert_allclose(moves(compiled=True), moves(), rtol=1e-10)
+    monkeypatch.setenv("PATH", "")
+    np.testing.assert_allclose(moves(compiled=True), moves(), rtol=1e-10)
