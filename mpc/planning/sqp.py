@@ -23,6 +23,8 @@ _LARGE_PENALTY = 100
 _TOLERANCE = 1e-4  # on the distance from the optimum, in the inputs' scales
 _SLOW = 0.02  # a step's length over the one before, above which the Hessian is renewed
 _LEAST_RATIO, _AGEING = 0.005, 1.1  # of a remembered ratio, which is trusted less each time that it is not checked
+# One iteration shows no ratio. There the Hessian lasts until the plan has moved so far, or a little for each sample.
+_FAR, _WEAR = 0.1, 0.01
 _DAMPING = 1e-9  # keeps the QP strictly convex where moves cost nothing; it does not shift the optimum
 
 
@@ -105,7 +107,8 @@ class SQP:
             # Steps shrink geometrically, so what remains after this one is about its length times their ratio.
             # At first that is the ratio which this Hessian last showed, if it has been kept.
             ratio = length / before if before else 1.0 if is_renewed or iteration > 1 else self._ratio
-            self._is_due = self._is_realtime or bool(before and ratio > _SLOW)
+            self._travel += length + _WEAR
+            self._is_due = self._travel > _FAR if self._is_realtime else bool(before and ratio > _SLOW)
             self._ratio = max(ratio, _LEAST_RATIO) if before else min(_AGEING * ratio, 1)
             if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < _hopeless(cost, penalty):
                 return Plan(x + step, expected, None, iteration)
@@ -122,7 +125,7 @@ class SQP:
         return Plan(x, outputs, Event.NOT_CONVERGED, _ITERATIONS)
 
     def _renew(self, gains: Floats) -> None:
-        self._responses = self._model.responses()
+        self._responses, self._travel = self._model.responses(), 0.0
         weighted = gains[:, None] * self._responses
         self._hessian = weighted.T @ weighted + self._fixed_hessian
         self._soft_rows = self._soft_gains[:, None] * self._responses[self._soft]
