@@ -16,9 +16,9 @@ COLUMNS = ["others", "reaches", "most of all"]
 _REACHED = 0.1  # of a signal's squared error
 
 
-def _own_errors(system: System, tape: Tape, places: list[int]) -> Floats:
+def _own_errors(system: System, tape: Tape, lines: Floats, places: list[int]) -> Floats:
     """What the block of these signals misses in one step, when all that it reads is right."""
-    lines, forced, parts = tape.play(system, None).lines, tape.forced(None), []
+    forced, parts = tape.forced(None), []
     forced[:, places] = np.nan
     for first in range(0, len(lines), LANES):
         line, *given = (padded(a[first : first + LANES], (LANES, a.shape[1])) for a in (lines, tape.exogenous, forced))
@@ -34,10 +34,10 @@ def _shares(system: System, tape: Tape, blocks: list[list[int]]) -> Iterator[Flo
     free = tape.play(system, system.graph.warmup).rows[scored]
     errors = np.nan_to_num(tape.readings[scored] - free)
     yield (errors**2).sum(0)
+    lines = tape.play(system, None).lines
     for places in blocks:
-        rows = run(
-            system.program, system.theta, tape.line, tape.exogenous, forced, _own_errors(system, tape, places)
-        ).rows
+        own = _own_errors(system, tape, lines, places)
+        rows = run(system.program, system.theta, tape.line, tape.exogenous, forced, own).rows
         yield (errors * (rows[scored] - free)).sum(0)
 
 

@@ -24,7 +24,7 @@ def plan(
     from ...plants.files import as_csv, write
     from ..project.file import read_project
     from ..report import figures
-    from ..report.page import Plot, Table, render
+    from ..report.page import Plot, Table, write_page
     from ..report.text import exact
 
     cache_compiled_code()
@@ -41,7 +41,7 @@ def plan(
         "Changes": [Table(changes, "The times from the start at which something is set anew.")],
     }
     table = write(project.beside("-plan.csv"), as_csv(test.moves))
-    page = write(project.beside("-plan.html"), render(f"Step test: {project_file.stem}", [list(test.notes)], sections))
+    page = write_page(project.beside("-plan.html"), f"Step test: {project_file.stem}", [list(test.notes)], sections)
     more = f"and {len(changes) - _SHOWN} more changes" * (len(changes) > _SHOWN)
     result = {"notes": test.notes, "plan": table, "report": page, "rows": len(test.moves), "columns": list(test.moves)}
     show(["\n".join(test.notes), changes.head(_SHOWN), more, f"Wrote {table} and {page}"], result, as_json)
