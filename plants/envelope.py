@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from ..subnets.arrays import Floats
 from ..subnets.errors import finite, require_known
@@ -51,7 +51,7 @@ def _spread_out(rows: Floats, count: int) -> list[int]:
     """Each the furthest from those before it, so that a brief phase is kept as well as a long one."""
     chosen, distances = [0], np.full(len(rows), np.inf)
     while len(chosen) < min(count, len(rows)):
-        distances = np.minimum(distances, cdist(rows[chosen[-1:]], rows)[0])
+        distances = np.minimum(distances, scipy.spatial.distance.cdist(rows[chosen[-1:]], rows)[0])
         chosen.append(int(distances.argmax()))
     return chosen
 
@@ -89,6 +89,8 @@ class Envelope:
         )
         kept = np.array(kept) * -(-len(rows) // (4 * _JUDGED))
         # A new run is as far from these as each of them is from the others.
-        distances = np.where(runs[judged, None] == runs[kept], np.inf, cdist(white[judged], white[kept])).min(1)
+        distances = np.where(
+            runs[judged, None] == runs[kept], np.inf, scipy.spatial.distance.cdist(white[judged], white[kept])
+        ).min(1)
         radius = _MARGIN * np.quantile(distances[np.isfinite(distances)], _USUAL)
         return Shape(signals, rows[kept].round(4), whitening, max(float(radius), _LEAST_SPREAD))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.special
+import scipy
 
 from ..subnets import CalandriaError
 from ..subnets.arrays import float64, one_blas_thread

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.special
+import scipy
 
 from ..subnets.arrays import Floats
 from ..subnets.graph.hidden import with_estimated_start

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from ..subnets import Tap
 from ..subnets.arrays import Floats, Ints

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import scipy.ndimage
+import scipy
 
 from ..subnets import Tap
 from ..subnets.arrays import Flags, Floats, bridged

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
+import scipy
 from jax.experimental.xla_metadata import set_xla_metadata
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
@@ -73,17 +73,23 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1)
 
 
-@jax.custom_jvp
 def times(matrix: Array, vector: Array) -> Array:
     """``matrix @ vector`` over any leading axes, for a block's kernel.
 
     As sums of products it fuses into the loop over time, where tiny matrix products would each be a library call.
     Its derivatives are taken for many rows at once, and there the library is the faster.
     """
+    if not matrix.size:  # a layer with no neurons needs no tracing
+        return np.zeros(np.broadcast_shapes(matrix.shape[:-1], (*vector.shape[:-1], 1)))
+    return _times(matrix, vector)
+
+
+@jax.custom_jvp
+def _times(matrix: Array, vector: Array) -> Array:
     return (matrix * vector[..., None, :]).sum(-1)
 
 
-times.defjvps(
+_times.defjvps(
     lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", change, vector),
     lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", matrix, change),
 )

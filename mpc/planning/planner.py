@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy.signal
+import scipy
 
 from ...plants.clock import duration
 from ...subnets.arrays import Floats

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy.signal
+import scipy
 
 from ...subnets import ARX, Block, DataError, Dense, StateSpace
 from ...subnets.arrays import Floats, padded

@@ -1,13 +1,12 @@
 """From logs and the names of inputs and outputs to a fitted model."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from ...subnets import ARX, DataError, StructureError
 from ...subnets.arrays import one_blas_thread
@@ -33,7 +32,6 @@ from .search import KINDS, Search
 MAX_SIGNALS = 200
 _LEAST_ROWS, _MOST_ROWS, _STRETCH = 20, 30_000, 5000
 _SETTLING = 16  # rows of warm-up beyond the longest lag
-_MOST_THREADS = 5
 
 
 def _names(names: Sequence[str], what: str) -> list[str]:
@@ -116,7 +114,10 @@ def discover(
     require_known(plant, ["dt", "time_unit", "signals", "loops", "gains"], "an option of discover")
     require_known(reads, outputs, "an output, in reads")
     require_known([name for row in reads.values() for name in row], inputs, "an input, in reads")
-    options, plant = Training(seed=seed, stable=stable), {"dt": sample_time(next(iter(logs.values())).index), **plant}
+    options, plant = (
+        Training(seed=seed, stable=stable, executor=executor),
+        {"dt": sample_time(next(iter(logs.values())).index), **plant},
+    )
     everything = Plant(dict.fromkeys(outputs, ARX(inputs, lags=range(2), feedback=1)), **plant)
     material = Material(everything, logs, {})
     for name in outputs:
@@ -129,14 +130,14 @@ def discover(
             f"The longest unbroken record has {longest} rows, and a dynamic model needs at least {_LEAST_ROWS}."
         )
 
-    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    with one_blas_thread():
         lessons = [with_derived(record, material.graph) for record in material.lessons[0]]
         records, blank = _searched(lessons), with_scales(System(material.graph, {}, {}, everything.clock.step), lessons)
         standard, alone, wired = standardised(records), {}, {}
         for name in track(outputs, "Looking for dead times", len(outputs)):
             alone[name], wired[name] = _proposals(material, standard, name, reads.get(name, {}))
         # Outputs that tell of one another compete for a block together.
-        groups = connected_components(
+        groups = scipy.sparse.csgraph.connected_components(
             np.array([[b in wired[a].reads for b in outputs] for a in outputs]), directed=False
         )[1]
         blocks, fits = {}, []
@@ -147,7 +148,7 @@ def discover(
                 Judge(blank, records, names, min(memory + _SETTLING, max(memory, longest // 10))),
                 {name: alone[name] for name in names},
                 {name: wired[name] for name in names},
-                replace(options, executor=executor or threads),
+                options,
                 [spelt[kind.lower()] for kind in kinds],
                 # A net has nothing to add to a linear estimate.
                 nonlinear and not (set(names) <= set(material.evidence.replaced) and len(kinds) > 1),
@@ -163,7 +164,7 @@ def discover(
         )
         notes, steps = _left_out(material, found), [step for fit in fits for step in fit.steps]
         if sum(map(length, records)) < sum(map(length, lessons)):
-            model = found.fit(log, seed=seed, stable=stable, executor=executor or threads)
+            model = found.fit(log, seed=seed, stable=stable, executor=executor)
             return replace(model, _steps=(*steps, *model._steps), notes=(*notes, *model.notes))
     values = {key: value for fit in fits for key, value in fit.system.values.items()}
     system = replace(blank, graph=found.wired(material.columns), values=values).with_state_scales()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.signal
+import scipy
 
 from ...subnets import Tap
 from ...subnets.arrays import Floats

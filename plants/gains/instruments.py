@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import scipy.optimize
-import scipy.signal
+import scipy
 
 from ...subnets.arrays import Floats, bridged
 from ...subnets.graph.tape import Record

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scipy.stats import truncnorm
+import scipy
 
 from ...subnets import CalandriaError
 from ...subnets.errors import finite
@@ -42,7 +42,7 @@ class Range(NamedTuple):
         """The mean of what is left of a normal estimate within the range."""
         if self.low == self.high or math.isinf(error):
             return (self.low + self.high) / 2
-        return float(truncnorm.mean((self.low - gain) / error, (self.high - gain) / error, gain, error))
+        return float(scipy.stats.truncnorm.mean((self.low - gain) / error, (self.high - gain) / error, gain, error))
 
 
 def gain_of(output: str, source: str) -> str:

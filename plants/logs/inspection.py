@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from ...subnets.errors import listed
 from ..clock import spelt
@@ -79,7 +79,7 @@ def inspect_log(log: pd.DataFrame) -> Inspection:
     table = pd.DataFrame(columns, index=log.columns)
     moving = numbers.loc[:, (numbers.max() > numbers.min()).to_numpy()].iloc[:: len(log) // _ROWS_FOR_CORRELATION + 1]
     together = np.abs(moving.corr(min_periods=10).to_numpy()) > _COLLINEAR
-    groups = connected_components(together, directed=False)[1] if len(together) else np.zeros(0)
+    groups = scipy.sparse.csgraph.connected_components(together, directed=False)[1] if len(together) else np.zeros(0)
     sampling, notes = _sampling(log.index)
     for group in np.unique(groups):
         if (groups == group).sum() > 1:

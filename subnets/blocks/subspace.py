@@ -8,7 +8,7 @@ predictor-based form stays sound where the inputs are smooth, or follow the outp
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Floats

@@ -1,7 +1,8 @@
 """The normal equations J'WJ and J'We, by the way that suits the graph's size."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..arrays import Flags, Floats, Ints
 from ..errors import FitError
 from ..graph.program import Program
 from ..graph.rollout import PIECE, Run
+from ..threads import side_by_side
 from .direct import sensitivities
 from .implicit import Implicit, squares
 from .normal import Sparsity, normal_equations
@@ -30,7 +32,7 @@ class Curvature:
         size, rows = program.width * (program.width + len(program.shift)), batches[0][0].weights.shape[1]
         self._every, self._sketch = -(-len(batches) // _ENOUGH), None
         if is_one_block and rows <= PIECE and len(free) >= (_VERY_MANY if size <= _SMALL else _MANY):
-            self._sketch = Sketch(program, free, rows, is_scored, sum(count for _, count in batches[:: self._every]))
+            self._sketch = Sketch(program, free, rows, is_scored, sum(count for _, count in self.some(batches)))
         self._is_direct = not self._sketch and size <= _SMALL
         self._is_implicit = (
             not is_one_block and len(free) > _VERY_MANY and (size > _LARGE or len(free) > MAX_PARAMETERS)
@@ -48,24 +50,27 @@ class Curvature:
         return Sparsity.of(self._program, self._free)
 
     def _formed(self, theta: Floats, batches: Batches, runs: Sequence[Run]) -> tuple[Floats, Floats]:
-        hessian, gradient, self._jacobians = np.zeros((len(self._free),) * 2), np.zeros(len(self._free)), []
-        for (windows, count), run in zip(batches, runs, strict=True):
-            if not self._is_direct:
-                parts = normal_equations(self._program.resident, self.sparsity, theta, windows, run, count)
-                hessian += np.asarray(parts[0])
-                gradient += np.asarray(parts[1])
-                continue
+        if not self._is_direct:
+            return normal_equations(self._program, self.sparsity, theta, batches, runs)
+
+        def of_batch(i: int) -> tuple[Floats, Floats, list[tuple[Flags, Floats, Floats]]]:
+            (windows, count), run, kept = batches[i], runs[i], []
+            hessian, gradient = np.zeros((len(self._free),) * 2), np.zeros(len(self._free))
             for place, slopes in sensitivities(self._program, self.sparsity.dense, theta, windows, run, count):
                 scored = windows.weights[place] > 0
                 roots, jacobian = np.sqrt(windows.weights[place][scored]), slopes[scored]
                 jacobian *= roots[:, None]
                 hessian += jacobian.T @ jacobian
                 gradient += (roots * (run.rows[place] - windows.targets[place])[scored]) @ jacobian
-                self._jacobians += [(scored, roots, jacobian)] * self.bends
-        return hessian, gradient
+                kept += [(scored, roots, jacobian)] * self.bends
+            return hessian, gradient, kept
+
+        hessians, gradients, kept = zip(*side_by_side(of_batch, range(len(batches))), strict=True)
+        self._jacobians = list(chain(*kept))
+        return reduce(np.add, hessians), reduce(np.add, gradients)
 
     def normal(self, theta: Floats, batches: Batches, runs: Sequence[Run]) -> tuple[Floats | Implicit, Floats]:
-        some, their_runs = batches[:: self._every], runs[:: self._every]
+        some, their_runs = self.some(batches), self.some(runs)
         self._share = sum(count for _, count in some) / sum(count for _, count in batches)
         if self._is_implicit:
             pairs = [(windows, run) for (windows, _), run in zip(some, their_runs, strict=True)]
@@ -76,7 +81,7 @@ class Curvature:
             if self._every == 1:
                 return hessian, gradient
             hessian /= self._share
-        gradients = [squares(theta, self._program.resident, windows)[1] for windows, _ in batches]
+        gradients = list(side_by_side(lambda b: np.asarray(squares(theta, self._program.resident, b[0])[1]), batches))
         return hessian, np.sum(gradients, axis=0)[self._free] / 2
 
     def some(self, batches: Sequence) -> Sequence:

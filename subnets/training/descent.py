@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 import optax
-import scipy.optimize
+import scipy
 
 from ..arrays import Floats, compiled
 from .implicit import squares

@@ -11,15 +11,20 @@ few rows, so the products with G' are small, and the Jacobian is never stored.
 """
 
 import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Ints, compiled, padded
+from ..arrays import Array, Floats, Ints, compiled, padded
 from ..graph.program import Group, Program, take
 from ..graph.rollout import PIECE, Run
+from ..threads import CORES, side_by_side
 from .windows import Windows
 
 # Windows go side by side until their sensitivities would no longer fit a processor's cache.
@@ -38,6 +43,8 @@ class Sparsity(NamedTuple):
     """``[signals, most]``: the free parameter behind each packed entry."""
     owners: Ints
     """``[most, free]``: the signals that each free parameter acts on."""
+    entries: Ints
+    """``[most, free]``: its place among the packed entries of each of them. The last place is always a zero."""
 
     @classmethod
     def of(cls, program: Program, free: Ints) -> "Sparsity":
@@ -50,10 +57,12 @@ class Sparsity(NamedTuple):
                         if place in column:
                             dense[row, column[place]] = entry + i
                     row, entry = row + 1, entry + len(places)
-        most = (np.count_nonzero(dense, axis=1).max(),)
+        most = (np.count_nonzero(dense, axis=1).max() + 1,)
         packed = np.stack([padded(entries[entries > 0], most) for entries in dense])
         owners = np.argsort(dense == 0, axis=0, kind="stable")[: np.count_nonzero(dense, axis=0).max()]
-        return cls(dense, packed, np.stack([padded(np.flatnonzero(entries), most) for entries in dense]), owners)
+        columns = np.stack([padded(np.flatnonzero(entries), most) for entries in dense])
+        places = np.where(dense > 0, np.cumsum(dense > 0, axis=1), most[0]) - 1
+        return cls(dense, packed, columns, owners, np.take_along_axis(places, owners, axis=0))
 
 
 def flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
@@ -62,6 +71,7 @@ def flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
     return xp.concatenate([xp.zeros((*lead, 0)), *parts], axis=-1)
 
 
+@partial(jax.jit, inline=True)  # traced once, for all that use it
 def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[Array, Array]:
     """By the group's parameters, flat, and by all values, ``[outputs, values]``."""
     sources = sum(leaf.size for leaf in jax.tree.leaves(parameters)) // len(group.taps)
@@ -93,11 +103,16 @@ def local_derivatives(
 def _backward(shift: Array, gains: Array, weights: Array, errors: Array) -> Array:
     """For each row of one window, what multiplies [G; s]: K, the rows of Q that meet G', and the gradient's."""
     n, slots = gains.shape[1], len(shift)
+    slot = jnp.full(n + slots, slots).at[shift].set(jnp.arange(slots))  # to which each source moves, if to any
+
+    def times_moves(matrix: Array, gain: Array) -> Array:
+        """``matrix @ [K; 0 I]``"""
+        return matrix[:, :n] @ gain + jnp.pad(matrix[:, n:], ((0, 0), (n, 0)))
 
     def sweep(gramian: Array, given: Array) -> Array:
         gain, weight = given
-        moves = take(jnp.vstack([gain, jnp.eye(slots, n + slots, n)]), shift)
-        cost = jnp.vstack([gain, moves]).T @ jnp.vstack([weight[:, None] * gain, gramian @ moves])
+        by_sources = take(take(jnp.pad(gramian, (0, 1)), slot).T, slot) + jnp.diag(jnp.pad(weight, (0, slots)))
+        cost = times_moves(times_moves(by_sources, gain).T, gain)
         return cost[n:, n:], cost[:n]
 
     costs = jax.lax.scan(sweep, jnp.zeros((slots, slots)), (gains, weights), reverse=True)[1]
@@ -120,54 +135,68 @@ def _forward(shift: Array, owners: Array, slope: Array, factors: Array, entries:
 
 
 @compiled
-def normal_equations(
-    program: Program, sparsity: Sparsity, theta: Array, windows: Windows, run: Run, count: Array
-) -> tuple[Array, Array]:
-    """J'WJ and J'We over the first `count` of `windows`, whose rollout is `run`."""
-    parameters = program.gather(theta)
-    (lanes, rows, n), slots, free = run.rows.shape, len(program.shift), sparsity.dense.shape[1]
-    together = max(
-        k
-        for k in range(1, lanes + 1)
-        if k == 1 or (not lanes % k and k * (n + slots) * min(free, _COLUMNS) < _CACHED_VALUES)
-    )
-    piece = min(rows, PIECE)
-
+def _prepared(program: Program, packed: Array, theta: Array, windows: Windows, run: Run) -> Array:
+    """The factors ``[pieces, lanes, time, ...]``, and the local derivatives ``[pieces, signals, most, lanes, time]``."""
+    parameters, (lanes, rows, _) = program.gather(theta), run.rows.shape
     derivatives = jax.vmap(jax.vmap(lambda *row: local_derivatives(program, parameters, *row)))
+    local, gains = derivatives(run.rows, run.lines, windows.exogenous, windows.forced)
+    factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, windows.weights, windows.errors(run.rows))
+    local = local.at[..., packed].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    factors, local = (a.reshape(lanes, -1, min(rows, PIECE), *a.shape[2:]) for a in (factors, local))
+    return factors.swapaxes(0, 1), local.transpose(1, 3, 4, 0, 2)
 
-    def add_windows(first: Array, sums: Array) -> Array:
-        part, (predicted, lines) = jax.tree.map(
-            lambda array: jax.lax.dynamic_slice_in_dim(array, first * together, together), (windows, run[:2])
-        )
-        given = predicted, lines, part.exogenous, part.forced
-        local, gains = derivatives(*given)
-        factors = jax.vmap(_backward, (None, 0, 0, 0))(program.shift, gains, part.weights, part.errors(predicted))
 
-        pieces = [a.reshape(together, -1, piece, *a.shape[2:]).swapaxes(0, 1) for a in (factors, local)]
-        return jax.lax.map(lambda share: add_columns(pieces, *share), (sums, owners, entries))
+@compiled
+def _share(shift: Array, owners: Array, entries: Array, prepared: Array) -> Array:
+    """Some columns of H, packed by signal, and of the gradient."""
+    (_, n, most, lanes, _), width = prepared[1].shape, owners.shape[1]
 
-    def add_columns(pieces: Array, sums: Array, owners: Array, entries: Array) -> Array:
-        def add_piece(carry: Array, given: Array) -> Array:
-            (slope, (half, gradient)), (factors, local) = carry, given
-            slope, (costs, gradients) = jax.vmap(_forward, (None, None, 0, 0, 0))(
-                program.shift, owners, slope, factors, local[:, :, entries]
-            )
-            half += jnp.einsum("ipwt,wtiq->ipq", take(jnp.moveaxis(local, 2, 0), sparsity.packed), costs)
-            return (slope, (half, gradient + gradients.sum((0, 1)))), None
+    def add_piece(carry: Array, given: Array) -> Array:
+        (slope, half, gradient), (factors, local) = carry, given
+        forward = jax.vmap(_forward, (None, None, 0, 0, 0))
+        slope, (costs, gradients) = forward(shift, owners, slope, factors, jnp.moveaxis(local[owners, entries], (0, 1), (2, 3)))
+        return (slope, half + jnp.einsum("ipwt,wtiq->ipq", local, costs), gradient + gradients.sum((0, 1))), None
 
-        return jax.lax.scan(add_piece, (jnp.zeros((together, slots, owners.shape[1])), sums), pieces)[0][1]
+    zeros = jnp.zeros((lanes, len(shift), width)), jnp.zeros((n, most, width)), jnp.zeros(width)
+    return jax.lax.scan(add_piece, zeros, prepared)[0][1:]
 
+
+def normal_equations(
+    program: Program, sparsity: Sparsity, theta: Floats, batches: Sequence[tuple[Windows, int]], runs: Sequence[Run]
+) -> tuple[Floats, Floats]:
+    """J'WJ and J'We over the batches' windows, whose rollouts are `runs`."""
+    (lanes, _, n), free = runs[0].rows.shape, sparsity.dense.shape[1]
     # Columns are independent, and a share of them at a time fits the cache.
     shares = -(-free // _COLUMNS)
-    width = -(-free // shares)
+    shares += shares % 2 * (shares > 1)
+    width, program = -(-free // shares), program.resident
+    room = _CACHED_VALUES / ((n + len(program.shift)) * width)
+    together = max(k for k in range(1, lanes + 1) if k == 1 or (not lanes % k and k < room))
     owners, entries = (
-        jnp.pad(a, ((0, 0), (0, shares * width - free))).reshape(-1, shares, width).swapaxes(0, 1)
-        for a in (sparsity.owners, jnp.take_along_axis(sparsity.dense, sparsity.owners, axis=0))
+        np.split(padded(index, (len(index), shares * width)), shares, axis=1)
+        for index in (sparsity.owners, sparsity.entries)
     )
-    zeros = jnp.zeros((shares, *sparsity.packed.shape, width)), jnp.zeros((shares, width))
-    packed, gradient = (
-        jnp.concatenate(list(parts), axis=-1)[..., :free]
-        for parts in jax.lax.fori_loop(0, -(-count // together), add_windows, zeros)
-    )
-    half = jnp.zeros((free, free)).at[sparsity.columns].add(packed)
-    return half + half.T, gradient
+
+    def prepare(part: tuple[Windows, Run]) -> Array:
+        return jax.block_until_ready(_prepared(program, sparsity.packed, theta, *part))
+
+    def swept(job: tuple[Array, int]) -> tuple[int, Floats, Floats]:
+        prepared, i = job
+        return i, *map(np.asarray, _share(program.shift, owners[i], entries[i], prepared))
+
+    parts = [
+        jax.tree.map(itemgetter(slice(first, first + together)), (windows, run))
+        for (windows, count), run in zip(batches, runs, strict=True)
+        for first in range(0, count, together)
+    ]
+    packed, gradient = np.zeros((shares, *sparsity.packed.shape, width)), np.zeros((shares, width))
+    for first in range(0, len(parts), CORES):
+        for i, *sums in side_by_side(
+            swept, product(side_by_side(prepare, parts[first : first + CORES]), range(shares))
+        ):
+            packed[i] += sums[0]
+            gradient[i] += sums[1]
+    half = np.zeros((free, free))
+    for rows, exists, own in zip(sparsity.columns, sparsity.packed > 0, packed.transpose(1, 2, 0, 3), strict=True):
+        half[rows[exists]] += own[exists].reshape(-1, shares * width)[:, :free]
+    return half + half.T, gradient.ravel()[:free]

@@ -13,6 +13,7 @@ from ..graph.kernels import Key
 from ..graph.rollout import Run, in_pieces
 from ..graph.system import System
 from ..graph.tape import Tape
+from ..threads import side_by_side
 from .curvature import Curvature
 from .implicit import Implicit
 from .slopes import Rows
@@ -99,7 +100,7 @@ class Objective:
 
     def _runs(self, x: Floats, batches: Sequence[Windows] = ()) -> list[Run]:
         theta, batches = self.theta(x), batches or [windows for windows, _ in self._batches]
-        return [in_pieces(self.program, theta, w.line, w.exogenous, w.forced) for w in batches]
+        return list(side_by_side(lambda w: in_pieces(self.program, theta, w.line, w.exogenous, w.forced), batches))
 
     def _errors(self, runs: Sequence[Run]) -> Iterator[tuple[Floats, Floats]]:
         """Each batch's, with their weights."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import scipy.optimize
+import scipy
 
 from ..arrays import Floats
 from ..blocks.block import Outputs

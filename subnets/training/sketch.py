@@ -6,6 +6,7 @@ window gives all its sums, and their number does not grow with the records.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ import numpy as np
 from ..arrays import Array, Flags, Floats, Ints, compiled
 from ..graph.program import Program
 from ..graph.rollout import Run
+from ..threads import side_by_side
 from .slopes import Rows, columns_of, gains, pull_back
 from .windows import Windows
 
@@ -63,19 +65,21 @@ class Sketch:
         """J'WJ and J'We."""
         gradient, signs = np.zeros(len(self._columns)), jax.device_put(list(self._signs))
 
+        def swept(job: tuple[Windows, Run, int]) -> list[Floats]:
+            windows, run, i = job
+            rows = jax.device_put(Rows(run.rows[i], run.lines[i], windows.exogenous[i], windows.forced[i]))
+            errors = np.where(windows.weights[i] > 0, run.rows[i] - windows.targets[i], 0)
+            local = gains(self._program, theta, rows)
+            weights = [_sweep(self._program.shift, local, some, windows.weights[i], errors) for some in signs]
+            return list(map(np.asarray, [pull_back(self._program, theta, self._columns, rows, w) for w in weights]))
+
         def parts() -> Iterator[Floats]:
-            for (windows, count), run in zip(batches, runs, strict=True):
-                predicted, lines, pending = np.asarray(run.rows), np.asarray(run.lines), []
-                errors = np.where(windows.weights > 0, predicted - windows.targets, 0)
-                for i in range(count):
-                    rows = jax.device_put(Rows(predicted[i], lines[i], windows.exogenous[i], windows.forced[i]))
-                    local = gains(self._program, theta, rows)
-                    for some in signs:
-                        weights = _sweep(self._program.shift, local, some, windows.weights[i], errors[i])
-                        pending.append(pull_back(self._program, theta, self._columns, rows, weights))
-                for sums in map(np.asarray, pending):
-                    gradient[:] += sums[-1] / len(signs)
-                    yield sums[:-1]
+            jobs = [
+                (windows, run, i) for (windows, count), run in zip(batches, runs, strict=True) for i in range(count)
+            ]
+            for sums in chain.from_iterable(side_by_side(swept, jobs)):
+                gradient[:] += sums[-1] / len(signs)
+                yield sums[:-1]
 
         self._jacobian = self._gathered(parts(), len(gradient))
         return self._jacobian.T @ self._jacobian, gradient

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import scipy.linalg
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from ..arrays import Floats, Ints
 from ..graph.rollout import PIECE
@@ -34,7 +33,7 @@ def _loops(transition: Floats, few: int = _FEW_SLOTS) -> list[Ints]:
     """The slots of each feedback loop. A long chain, taken whole, would round their modes to nonsense."""
     if len(transition) <= few:
         return [np.arange(len(transition))] * bool(len(transition))
-    count, labels = connected_components(transition != 0, connection="strong")
+    count, labels = scipy.sparse.csgraph.connected_components(transition != 0, connection="strong")
     return [np.flatnonzero(labels == i) for i in range(count)]
 
 

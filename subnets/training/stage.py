@@ -16,6 +16,7 @@ from ..graph.start import tape_of
 from ..graph.system import System
 from ..graph.tape import Record, Tape
 from ..progress import track
+from ..threads import side_by_side
 from .data import is_dense, with_bridged_inputs
 from .objective import Objective, Point
 from .options import Training
@@ -150,4 +151,6 @@ class Stage:
 
 def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
     with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
-        return list(track((executor.map if executor else map)(methodcaller("run"), stages), label, len(stages)))
+        return list(
+            track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages))
+        )
