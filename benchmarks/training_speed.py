@@ -93,34 +93,41 @@ def normal(_: Path) -> None:
     print(f"{theirs / ours:.1f} times as long. They differ by {gap:.0e}.")
 
 
-def our_state_space(case: datasets.Case, hidden: int, iterations: int) -> tuple[float, float]:
+def our_state_space(case: datasets.Case, hidden: int, window: int | None, iterations: int) -> tuple[float, float]:
     block = StateSpace(case.inputs, lags=[0, 1], states=int(np.clip(2 * len(case.outputs), 3, 8)), hidden=hidden)
-    seconds, model = timed(
-        Plant({tuple(case.outputs): block}).fit, case.train, iterations=iterations, restarts=1, hold_out=False
-    )
+    options = {"iterations": iterations, "window": window, "restarts": 1, "hold_out": False, "clean": False}
+    seconds, model = timed(Plant({tuple(case.outputs): block}).fit, case.train, **options)
     return seconds, scoreboard.scored(model, case)
 
 
 def race(data: Path) -> None:
-    """With jax-sysid's own structure and all the rows: the least budget of iterations that reaches its error."""
+    """With jax-sysid's own structure and all the rows: the least budget of iterations that reaches its error.
+
+    Where the default windows never do, it is tried with the whole record as one run, which is what jax-sysid minimises.
+    """
     python, rows = peers.environment("jax-sysid", "jax-sysid==1.1.0"), {}
     for name, case in datasets.scoreboard(data).items():
         theirs = scoreboard.peer(python, "jax_sysid_fit.py", case, *scoreboard.ORDERS[name])
         for form, hidden in (("linear", 0), ("neural", 8)):
             goal, seconds = theirs[f"jax-sysid {form}"], theirs[f"jax-sysid {form} seconds"]
-            budget = next((n for n in BUDGETS if our_state_space(case, hidden, n)[1] <= goal), BUDGETS[-1])
-            (cold, score), warm = fresh(our_state_space, case, hidden, budget), our_state_space(case, hidden, budget)[0]
+            settings = [(case, hidden, window, budget) for window in (128, None) for budget in BUDGETS]
+            chosen = next((one for one in settings if our_state_space(*one)[1] <= goal), settings[-1])
+            (cold, score), (start, start_score) = (fresh(our_state_space, *one) for one in (chosen, (*chosen[:3], 0)))
             rows[name, form] = {
                 "its error": goal,
                 "our error": score,
-                "iterations": budget,
+                "whole record": chosen[2] is None,
+                "iterations": chosen[3],
                 "its seconds": seconds,
                 "cold": cold,
-                "warm": warm,
+                "warm": our_state_space(*chosen)[0],
+                "ratio, cold": seconds / cold if score <= goal else np.nan,
             }
-            rows[name, form]["ratio, cold"] = seconds / cold if score <= goal else np.nan
-    table = pd.DataFrame(rows).T
-    print(table, f"Geometric mean where reached: {np.exp(np.log(table['ratio, cold']).mean()):.1f}", sep="\n")
+            rows[name, form]["or by the start"] = seconds / start if start_score <= goal else np.nan
+    table = pd.DataFrame(rows).T.astype(float)
+    print(table)
+    for label, ratios in (("iterating", table["ratio, cold"]), ("at best", table.iloc[:, -2:].max(axis=1))):
+        print(f"Geometric mean of the {ratios.count()} that are reached, {label}: {np.exp(np.log(ratios).mean()):.1f}")
 
 
 PARTS = {"subnet": subnet, "normal": normal, "scoreboard": race}
