@@ -18,7 +18,7 @@ from calandria.subnets import Dense, Local, StateSpace
 from calandria.subnets.arrays import float64, one_blas_thread
 from calandria.subnets.graph.rollout import traced
 from calandria.subnets.training import stage
-from calandria.subnets.training.objective import Objective
+from calandria.subnets.training.objectives.objective import Objective
 from fresh import fresh, least, timed
 
 READS, LAGS, ITERATIONS = ["T1", "T3", "Q1"], [1, 2, 4], 50

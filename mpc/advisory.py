@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..plants.records import Logs
+from ..plants.logs.records import Logs
 from .controller import Controller
 from .estimation.intake import samples
 from .move import Move

@@ -20,12 +20,12 @@ from .lowered.dynamics import dynamics, over
 from .move import Event, Move, Note
 from .planning.planner import Planner
 from .planning.problem import MAX_HORIZON, Situation
+from .planning.remarks import Remarks
 from .planning.target import COST, cost_changes, with_cost
+from .planning.tuning import Tuning
 from .regulator import Regulator
-from .remarks import Remarks
 from .settings import Settings, ahead, require_variables
 from .state import read_state, write_state
-from .tuning import Tuning
 from .variables import CV, MV
 
 _LONGEST_BUDGET = 10  # seconds, by default

@@ -9,7 +9,7 @@ import pandas as pd
 from ..plants import Model
 from ..plants.clock import spelt
 from ..plants.gains.evidence import IDENTIFIED
-from ..plants.responses import responses
+from ..plants.gains.responses import responses
 from ..subnets.arrays import Floats
 from ..subnets.errors import CalandriaError, listed, require_known, whole
 from .variables import CV, MV

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..plants import Model
+from ..plants.logs.records import Logs
 from ..plants.logs.signals import sources
-from ..plants.records import Logs
 from ..subnets.arrays import one_blas_thread
 from ..subnets.errors import CalandriaError, finite
 from ..subnets.graph.system import declared

@@ -1,10 +1,11 @@
 """The plant graph, its fitted model, and studies of it."""
 
-from .comparison import Comparison, compare
-from .crossvalidation import CrossValidation, cross_validate
 from .discovery.discover import discover
-from .fitness import Fitness, fitness
-from .importance import Explanation, explain
+from .judging.comparison import Comparison, compare
+from .judging.crossvalidation import CrossValidation, cross_validate
+from .judging.fitness import Fitness, fitness
+from .judging.importance import Explanation, explain
+from .judging.validation import Validation, validate
 from .logs.inspection import Inspection, inspect_log
 from .logs.preparation import Prepared, prepare
 from .logs.reading import read_log
@@ -13,7 +14,6 @@ from .plant import Plant
 from .storage import load
 from .studies.cases import Study
 from .studies.study import study
-from .validation import Validation, validate
 
 __all__ = [
     "Comparison",

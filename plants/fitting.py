@@ -22,15 +22,15 @@ from ..subnets.training.data import measured_share
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Fit, train
 from ..subnets.training.stage import Held, tapes
-from .envelope import Envelope
-from .estimates import Estimates
 from .gains.evidence import Evidence, Pair, Verdict
 from .gains.statements import ranges
-from .margins import Margins
+from .logs.records import Logs, filled, frames, record, table
+from .logs.spikes import despiked
 from .model import Model
 from .plant import Plant, outputs_of
-from .records import Logs, filled, frames, record, table
-from .spikes import despiked
+from .uncertainty.envelope import Envelope
+from .uncertainty.estimates import Estimates
+from .uncertainty.margins import Margins
 
 _PULSE_LAGS = 12  # after its dead time, in which an input's pulse can explain an output's
 

@@ -20,14 +20,14 @@ from ..subnets.graph.system import System
 from ..subnets.graph.tape import Record, Tape
 from ..subnets.training.options import Training
 from ..subnets.training.schedule import Step
-from .envelope import Envelope
-from .estimates import Estimates
 from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
+from .gains.responses import linearised, responses
 from .gains.statements import gain_of
-from .margins import COVERAGES, HORIZONS, Margins
+from .logs.records import Logs, filled, frames, is_timed, record, table
 from .plant import Name, Plant, outputs_of
-from .records import Logs, filled, frames, is_timed, record, table
-from .responses import linearised, responses
+from .uncertainty.envelope import Envelope
+from .uncertainty.estimates import Estimates
+from .uncertainty.margins import COVERAGES, HORIZONS, Margins
 
 
 class Interval(NamedTuple):

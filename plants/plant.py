@@ -14,7 +14,7 @@ from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.wiring import Graph, check_kernel
 from .clock import Clock
 from .gains.statements import Stated, frozen
-from .records import Logs
+from .logs.records import Logs
 
 if TYPE_CHECKING:
     from .model import Model

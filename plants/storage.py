@@ -18,14 +18,14 @@ from ..subnets.frozen import Frozen
 from ..subnets.graph.substeps import MAX_SUBSTEPS
 from ..subnets.graph.system import Scale, System, declared
 from ..subnets.training.schedule import Step
-from .envelope import Envelope, Shape
-from .estimates import Doubt, Estimates
 from .files import as_json, name_of, write
 from .gains.evidence import Verdict
 from .keywords import KINDS, block_from, table_of
-from .margins import COVERAGES, HORIZONS, Margins
 from .model import Model
 from .plant import Plant, outputs_of
+from .uncertainty.envelope import Envelope, Shape
+from .uncertainty.estimates import Doubt, Estimates
+from .uncertainty.margins import COVERAGES, HORIZONS, Margins
 
 FORMAT = 1
 MAX_BYTES = 256 << 20

@@ -38,7 +38,7 @@ def cross_validate(
 ) -> None:
     """Leave out one run at a time, score the project's plant and its rivals on it, and write a report."""
     from ... import plants
-    from ...plants.crossvalidation import MODEL
+    from ...plants.judging.crossvalidation import MODEL
     from ..project.data import gather
     from ..project.file import read_project
     from ..report import judging

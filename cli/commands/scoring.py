@@ -138,7 +138,7 @@ def horizons(
     """Show the RMSE of predictions against their horizon, beside holding the last value."""
     import pandas as pd
 
-    from ...plants.validation import horizon_study
+    from ...plants.judging.validation import horizon_study
     from ..report.text import in_units
 
     _check_outputs(out, plot, force)

@@ -33,8 +33,8 @@ def _finish(
     import pandas as pd
 
     from ...plants import compare, fitness, validate
-    from ...plants.comparison import BASELINE
     from ...plants.files import write
+    from ...plants.judging.comparison import BASELINE
     from ..report.model import estimates_table, model_report, verdict
     from ..report.text import in_units
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from ...plants import Model, fitness
-from ...plants.comparison import BASELINE
 from ...plants.files import as_json, write
+from ...plants.judging.comparison import BASELINE
 from ...plants.plant import outputs_of
 from ..report import figures
 from ..report.fitness import step_responses

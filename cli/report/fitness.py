@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ...plants import Fitness
 from ...plants.clock import SECONDS_IN, spelt
-from ...plants.fitness import MEAN
+from ...plants.judging.fitness import MEAN
 from .figures import COLOURS, GREY, WIDTH, short
 from .page import Part, Plot, Table
 from .text import exact, labelled, number

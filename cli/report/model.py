@@ -6,9 +6,9 @@ import pandas as pd
 
 from ...plants import Fitness, Model, Validation, inspect_log
 from ...plants.clock import spelt
-from ...plants.comparison import BASELINE
+from ...plants.judging.comparison import BASELINE
+from ...plants.judging.validation import LINEAR, MODEL
 from ...plants.plant import outputs_of
-from ...plants.validation import LINEAR, MODEL
 from ...subnets.errors import listed
 from ..project.data import Data
 from ..project.file import is_for_tables

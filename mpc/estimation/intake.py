@@ -10,8 +10,8 @@ import pandas as pd
 
 from ...plants import Model
 from ...plants.clock import Clock, duration
+from ...plants.logs.records import Logs, frames
 from ...plants.logs.signals import with_signals
-from ...plants.records import Logs, frames
 from ...subnets.arrays import Floats
 from ...subnets.errors import CalandriaError, require_known, whole
 from ...subnets.progress import track

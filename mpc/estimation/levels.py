@@ -6,10 +6,10 @@ import casadi
 import numpy as np
 
 from ...plants import Model
-from ...plants.responses import SHORTEST_HORIZON
+from ...plants.gains.responses import SHORTEST_HORIZON
 from ...subnets.arrays import Floats
 from ...subnets.graph.start import line_at
-from ...subnets.training.stability import radius_of
+from ...subnets.training.objectives.stability import radius_of
 from ..lowered.dynamics import Dynamics
 from .sensors import Sensor
 

@@ -12,12 +12,12 @@ from ...subnets.arrays import Floats
 from ..lowered.dynamics import Dynamics
 from ..move import Event, Note
 from ..settings import Settings, ahead
-from ..tuning import Tuning
 from .ipopt import Ipopt
 from .problem import Aims, Plan, Problem, Situation, block_lengths
 from .ranks import by_rank
 from .sqp import SQP
 from .target import Target
+from .tuning import Tuning
 
 _SMALL = 0.2  # of an input's scale
 

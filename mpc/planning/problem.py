@@ -20,8 +20,8 @@ from ...subnets.errors import CalandriaError, listed, whole
 from ...subnets.graph.tape import exogenous_index
 from ...subnets.graph.wiring import Graph
 from ..move import Event
-from ..tuning import Tuning
 from ..variables import CV, MV
+from .tuning import Tuning
 
 _NEAR = 0.03  # of a scale
 MAX_HORIZON = 2000

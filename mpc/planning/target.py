@@ -22,10 +22,10 @@ from ...subnets.graph.system import Scale, System
 from ...subnets.graph.wiring import Graph
 from ..lowered.dynamics import Dynamics
 from ..settings import Settings
-from ..tuning import Tuning
 from .ipopt import Ipopt
 from .problem import Aims, Plan, Problem, Situation
 from .ranks import by_rank, widened
+from .tuning import Tuning
 
 COST = "economic cost"
 _FIRST = 100  # at steady state, the gain of setpoints and limits over that of economics

@@ -21,9 +21,9 @@ from ...subnets.training.schedule import Fit
 from ..clock import sample_time
 from ..fitting import Material
 from ..gains.evidence import UNKNOWN
+from ..logs.records import Logs, frames
 from ..model import Model
 from ..plant import Plant
-from ..records import Logs, frames
 from ..regression import standardised
 from .candidates import Judge
 from .screening import Proposal, propose

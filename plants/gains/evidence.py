@@ -16,10 +16,10 @@ from ...subnets.graph.system import Scale, System
 from ...subnets.graph.tape import Record, length, now
 from ...subnets.training.data import is_dense, rows_of
 from ..regression import residuals, standardised, table
-from ..responses import responses
 from .excitation import FEW_CHANGES, flaws, independent_changes
 from .feedback import Loop, find_loops, pushes
 from .instruments import DEAD_TIME, LOG_TIME, Estimate, Problem, response
+from .responses import responses
 from .statements import Range, gain_of
 
 Pair = tuple[str, str]

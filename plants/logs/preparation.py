@@ -10,8 +10,8 @@ import pandas as pd
 from ...subnets.arrays import Flags, Floats
 from ...subnets.errors import CalandriaError, DataError, listed, require_known
 from ..clock import Clock, duration, spelt
-from ..records import Logs, frames
 from .grid import Grid, Readings, usual_step
+from .records import Logs, frames
 from .signals import evaluate, operands, sources, spans_time
 from .timeline import Moment, Timeline
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...subnets import FitError
-from ..comparison import compare, logged
+from ..judging.comparison import compare, logged
 from ..model import Model
 from ..plant import Plant
 from ..reference import REFERENCES

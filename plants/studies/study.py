@@ -10,8 +10,8 @@ import numpy as np
 from ...subnets import CalandriaError, StructureError
 from ...subnets.errors import require_known
 from ...subnets.training.options import Training
+from ..logs.records import Logs, frames
 from ..plant import Plant
-from ..records import Logs, frames
 from ..reference import analytical_evaporator, evaporator
 from ..reference.subnets import EFFECT, papers_graph
 from .cases import Folder, Study, run_cases, seeds_of

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Literal
 
 from ..errors import require_known, whole
-from .levenberg import levenberg_marquardt
-from .objective import Objective, Point
+from .objectives.objective import Objective, Point
+from .trainers.levenberg import levenberg_marquardt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Training:
         if self.trainer == "levenberg":
             most = self.iterations or 100
             return islice(levenberg_marquardt(objective, start), most), most
-        from . import descent  # optax takes a while to import
+        from .trainers import descent  # optax takes a while to import
 
         steps = self.iterations or 2000
         return getattr(descent, self.trainer)(objective, start, steps), -(-steps // descent.STEPS_PER_POINT)

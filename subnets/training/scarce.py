@@ -15,9 +15,9 @@ from ..arrays import Flags, Floats, float64, one_blas_thread
 from ..graph.system import System
 from ..graph.tape import Record
 from ..progress import track
+from .derivatives.implicit import Implicit
 from .folds import folds_of
-from .implicit import Implicit
-from .objective import Objective, Point
+from .objectives.objective import Objective, Point
 from .stage import Held, Outcome, Stage, free_run_squares, tapes
 
 _WIDTHS = 0.04 * 2.5 ** np.arange(8)

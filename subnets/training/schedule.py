@@ -14,9 +14,9 @@ from ..graph.system import System, declared
 from ..graph.tape import Record
 from ..graph.wiring import Graph
 from . import data
-from .calibration import Calibration
 from .committee import Committee
-from .objective import Objective
+from .objectives.calibration import Calibration
+from .objectives.objective import Objective
 from .options import Training
 from .rates import with_hidden_scales
 from .scarce import Scarce

@@ -18,10 +18,10 @@ from ..graph.tape import Record, Tape
 from ..progress import track
 from ..threads import side_by_side
 from .data import is_dense, with_bridged_inputs
-from .objective import Objective, Point
+from .derivatives.slopes import Rows
+from .objectives.objective import Objective, Point
+from .objectives.stability import Guard, sampled
 from .options import Training
-from .slopes import Rows
-from .stability import Guard, sampled
 
 # Held-out error often rises before a net has caught up with its linear path. So the iterations to wait for a better
 # one depend on how far the training error has fallen meanwhile: hardly, somewhat, or briskly.

@@ -10,7 +10,7 @@ from calandria.plants import Plant
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
 from calandria.subnets.arrays import compiled, float64
 from calandria.subnets.graph.rollout import traced
-from calandria.subnets.training.objective import Objective
+from calandria.subnets.training.objectives.objective import Objective
 from calandria.subnets.training.stage import tapes
 
 GRAPHS = {

@@ -8,18 +8,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from ..subnets import CalandriaError
-from ..subnets.arrays import Array, Floats, compiled, float64
-from ..subnets.blocks.block import Outputs
-from ..subnets.errors import whole
-from ..subnets.graph.kernels import Scaled
-from ..subnets.graph.system import System, declared
-from ..subnets.graph.tape import Record, lagged, now
+from ...subnets import CalandriaError
+from ...subnets.arrays import Array, Floats, compiled, float64
+from ...subnets.blocks.block import Outputs
+from ...subnets.errors import whole
+from ...subnets.graph.kernels import Scaled
+from ...subnets.graph.system import System, declared
+from ...subnets.graph.tape import Record, lagged, now
+from ..logs.records import Logs, frames
+from ..model import Model
+from ..plant import Plant
 from .blame import COLUMNS, blame
 from .crossvalidation import MODEL, CrossValidation, cross_validate
-from .model import Model
-from .plant import Plant
-from .records import Logs, frames
 
 _ROWS = 2048  # that are shuffled. Fewer are repeated, each time in another order
 _FEW = 8  # rows of a reading, below which a signal counts as hidden

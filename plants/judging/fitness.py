@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..subnets.errors import listed, require_known
-from .clock import spelt
+from ...subnets.errors import listed, require_known
+from ..clock import spelt
+from ..gains.excitation import FEW_CHANGES, independent_changes
+from ..gains.responses import LONGEST_HORIZON, Responses, responses
+from ..gains.statements import gain_of
+from ..logs.records import Logs, frames
+from ..model import Model
+from ..regression import residuals
 from .comparison import logged
-from .gains.excitation import FEW_CHANGES, independent_changes
-from .gains.statements import gain_of
-from .model import Model
-from .records import Logs, frames
-from .regression import residuals
-from .responses import LONGEST_HORIZON, Responses, responses
 
 MEAN = "mean"
 _POINTS, _INWARD = 4, 0.8  # other operating points, and how far out they lie towards the log's extremes

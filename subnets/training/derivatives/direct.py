@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, Ints, with_small_loops
-from ..graph.program import Program, take
-from ..graph.rollout import Run, is_small, piece_of
+from ...arrays import Array, Floats, Ints, with_small_loops
+from ...graph.program import Program, take
+from ...graph.rollout import Run, is_small, piece_of
+from ..windows import Windows
 from .normal import local_derivatives
 from .slopes import Rows
-from .windows import Windows
 
 _FUSED = 200  # entries of a row's gains, up to which sums of products beat a library call
 

@@ -21,11 +21,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, Ints, compiled, padded
-from ..graph.program import Group, Program, take
-from ..graph.rollout import PIECE, Run
-from ..threads import CORES, side_by_side
-from .windows import Windows
+from ...arrays import Array, Floats, Ints, compiled, padded
+from ...graph.program import Group, Program, take
+from ...graph.rollout import PIECE, Run
+from ...threads import CORES, side_by_side
+from ..windows import Windows
 
 # Windows go side by side until their sensitivities would no longer fit a processor's cache.
 _CACHED_VALUES = 20_000
@@ -154,7 +154,9 @@ def _share(shift: Array, owners: Array, entries: Array, prepared: Array) -> Arra
     def add_piece(carry: Array, given: Array) -> Array:
         (slope, half, gradient), (factors, local) = carry, given
         forward = jax.vmap(_forward, (None, None, 0, 0, 0))
-        slope, (costs, gradients) = forward(shift, owners, slope, factors, jnp.moveaxis(local[owners, entries], (0, 1), (2, 3)))
+        slope, (costs, gradients) = forward(
+            shift, owners, slope, factors, jnp.moveaxis(local[owners, entries], (0, 1), (2, 3))
+        )
         return (slope, half + jnp.einsum("ipwt,wtiq->ipq", local, costs), gradient + gradients.sum((0, 1))), None
 
     zeros = jnp.zeros((lanes, len(shift), width)), jnp.zeros((n, most, width)), jnp.zeros(width)

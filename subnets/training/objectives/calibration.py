@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Ints
-from ..graph.rollout import Run
-from .direct import sensitivities
+from ...arrays import Array, Floats, Ints
+from ...graph.rollout import Run
+from ..derivatives.direct import sensitivities
 from .objective import Objective, Point
 
 _FIRMER = 3  # the most in one step, so that the shifts have time to whiten the errors

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..plants import Model
-from ..plants.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
-from ..subnets.arrays import Floats
-from .estimation.levels import PASSING, Levels
-from .lowered.dynamics import Dynamics
-from .variables import CV, MV
+from ...plants import Model
+from ...plants.gains.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
+from ...subnets.arrays import Floats
+from ..estimation.levels import PASSING, Levels
+from ..lowered.dynamics import Dynamics
+from ..variables import CV, MV
 
 _EARLY = 30  # rows, over which a signal with no range takes one from its response
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1

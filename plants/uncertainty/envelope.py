@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from ..subnets.arrays import Floats
-from ..subnets.errors import finite, require_known
-from ..subnets.graph.system import System
-from ..subnets.graph.tape import Record, length
-from ..subnets.training.stage import tapes
+from ...subnets.arrays import Floats
+from ...subnets.errors import finite, require_known
+from ...subnets.graph.system import System
+from ...subnets.graph.tape import Record, length
+from ...subnets.training.stage import tapes
 
 _POINTS, _JUDGED, _MOST_ROWS = 400, 2000, 20_000
 _PARTS = 5  # into which a lone record is cut

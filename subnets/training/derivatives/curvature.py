@@ -6,16 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints
-from ..errors import FitError
-from ..graph.program import Program
-from ..graph.rollout import PIECE, Run
-from ..threads import side_by_side
+from ...arrays import Flags, Floats, Ints
+from ...errors import FitError
+from ...graph.program import Program
+from ...graph.rollout import PIECE, Run
+from ...threads import side_by_side
+from ..windows import Windows
 from .direct import sensitivities
 from .implicit import Implicit, squares
 from .normal import Sparsity, normal_equations
 from .sketch import Sketch
-from .windows import Windows
 
 Batches = Sequence[tuple[Windows, int]]
 

@@ -7,11 +7,11 @@ from functools import cached_property, partial
 import jax
 import numpy as np
 
-from ..subnets.arrays import Flags, Floats, compiled, float64
-from ..subnets.blocks.block import Outputs
-from ..subnets.graph.kernels import Scaled
-from ..subnets.graph.start import tape_of
-from ..subnets.graph.system import System, declared
+from ...subnets.arrays import Flags, Floats, compiled, float64
+from ...subnets.blocks.block import Outputs
+from ...subnets.graph.kernels import Scaled
+from ...subnets.graph.start import tape_of
+from ...subnets.graph.system import System, declared
 
 _LENGTHS = (127, 1023, 4095)  # rows, tried in turn
 _STEP = 0.2  # of an input's standard deviation, either way

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ..subnets.arrays import Floats
-from ..subnets.errors import DataError, suggestion
-from ..subnets.graph.tape import Record
-from .clock import Clock
-from .logs.signals import sources, spans_time, with_signals
+from ...subnets.arrays import Floats
+from ...subnets.errors import DataError, suggestion
+from ...subnets.graph.tape import Record
+from ..clock import Clock
+from .signals import sources, spans_time, with_signals
 
 Logs = pd.DataFrame | Sequence[pd.DataFrame]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..subnets import CalandriaError, DataError
-from ..subnets.arrays import squared_errors
-from ..subnets.errors import whole
-from .logs.signals import with_signals
-from .model import Model
-from .records import Logs, frames
+from ...subnets import CalandriaError, DataError
+from ...subnets.arrays import squared_errors
+from ...subnets.errors import whole
+from ..logs.records import Logs, frames
+from ..logs.signals import with_signals
+from ..model import Model
 
 BASELINE = "hold last value"
 

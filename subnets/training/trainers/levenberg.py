@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..arrays import Floats, lapack
-from .implicit import Implicit
-from .objective import Objective, Point
+from ...arrays import Floats, lapack
+from ..derivatives.implicit import Implicit
+from ..objectives.objective import Objective, Point
 
 _ATTEMPTS = 12
 _MOST_TURN = 0.75  # of a step's length

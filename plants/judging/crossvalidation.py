@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..subnets import CalandriaError, DataError
-from ..subnets.arrays import squared_errors
-from ..subnets.errors import listed, require_known, whole
-from ..subnets.progress import track
-from ..subnets.training.options import Training
-from .logs.signals import with_signals
-from .model import Model
-from .plant import Plant
-from .records import Logs, frames, is_timed
+from ...subnets import CalandriaError, DataError
+from ...subnets.arrays import squared_errors
+from ...subnets.errors import listed, require_known, whole
+from ...subnets.progress import track
+from ...subnets.training.options import Training
+from ..logs.records import Logs, frames, is_timed
+from ..logs.signals import with_signals
+from ..model import Model
+from ..plant import Plant
 
 MODEL, POOLED = "model", "pooled"
 _TABLE_FOLDS, _LOG_FOLDS, _MOST_RUNS = 10, 5, 20

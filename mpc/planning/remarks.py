@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ..subnets.graph.system import System
-from .move import Event, Note
-from .planning.planner import Decision
-from .planning.problem import Problem
+from ...subnets.graph.system import System
+from ..move import Event, Note
+from .planner import Decision
+from .problem import Problem
 from .tuning import Tuning
 
 _EXCESS, _SIGMAS = 0.01, 3  # a breach counts above this share of the scale, and above so much noise

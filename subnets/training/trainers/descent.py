@@ -7,10 +7,10 @@ import numpy as np
 import optax
 import scipy
 
-from ..arrays import Floats, compiled
-from .implicit import squares
-from .objective import Objective, Point
-from .windows import Windows
+from ...arrays import Floats, compiled
+from ..derivatives.implicit import squares
+from ..objectives.objective import Objective, Point
+from ..windows import Windows
 
 STEPS_PER_POINT = 20
 _RATE = 3e-3

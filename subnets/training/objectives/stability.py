@@ -8,11 +8,11 @@ import jax
 import numpy as np
 import scipy
 
-from ..arrays import Floats, Ints
-from ..graph.rollout import PIECE
-from ..graph.system import System
-from .sketch import SUMS
-from .slopes import Rows, columns_of, gains, pull_back
+from ...arrays import Floats, Ints
+from ...graph.rollout import PIECE
+from ...graph.system import System
+from ..derivatives.sketch import SUMS
+from ..derivatives.slopes import Rows, columns_of, gains, pull_back
 
 _TOLERANCE = 1e-8  # of growth in a row
 _FEW_SLOTS = 20

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from ..arrays import Array, Floats, Ints, compiled
-from ..graph.program import Program
-from ..graph.rollout import Run, traced
+from ...arrays import Array, Floats, Ints, compiled
+from ...graph.program import Program
+from ...graph.rollout import Run, traced
+from ..windows import Windows
 from .normal import Sparsity, local_derivatives
-from .windows import Windows
 
 _STEPS, _TOLERANCE = 15, 0.1
 _BUILD_UP = 4  # of a squared one-step error, in a free run

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import scipy
 
-from ..subnets import Tap
-from ..subnets.arrays import Flags, Floats, bridged
-from ..subnets.graph.tape import Record, lagged, length
-from .regression import residuals, standardised, table
+from ...subnets import Tap
+from ...subnets.arrays import Flags, Floats, bridged
+from ...subnets.graph.tape import Record, lagged, length
+from ..regression import residuals, standardised, table
 
 _WINDOW = 5  # a median over it passes steps, and drops runs of one or two rows
 _FAR = 8  # times the distance from that median within which 90 % of the readings lie

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Flags, Floats
-from ..graph.hidden import with_estimated_start
-from ..graph.kernels import Key
-from ..graph.rollout import Run, in_pieces
-from ..graph.system import System
-from ..graph.tape import Tape
-from ..threads import side_by_side
-from .curvature import Curvature
-from .implicit import Implicit
-from .slopes import Rows
+from ...arrays import Array, Flags, Floats
+from ...graph.hidden import with_estimated_start
+from ...graph.kernels import Key
+from ...graph.rollout import Run, in_pieces
+from ...graph.system import System
+from ...graph.tape import Tape
+from ...threads import side_by_side
+from ..derivatives.curvature import Curvature
+from ..derivatives.implicit import Implicit
+from ..derivatives.slopes import Rows
+from ..windows import Windows, batches
 from .stability import Guard, sampled
-from .windows import Windows, batches
 
 # No signal is taken to be known better than this share of its spread, or a perfect fit would weigh infinitely.
 _NOISE_FLOOR = 1e-5

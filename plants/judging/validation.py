@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..subnets import ARX, CalandriaError, DataError
-from ..subnets.arrays import squared_errors
-from ..subnets.errors import listed
+from ...subnets import ARX, CalandriaError, DataError
+from ...subnets.arrays import squared_errors
+from ...subnets.errors import listed
+from ..logs.records import Logs, frames
+from ..model import Model
 from .comparison import BASELINE, Comparison, compare, logged
 from .crossvalidation import MODEL
-from .model import Model
-from .records import Logs, frames
 
 LINEAR = "least-squares ARX"
 _LAGS = 30

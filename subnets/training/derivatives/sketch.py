@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Flags, Floats, Ints, compiled
-from ..graph.program import Program
-from ..graph.rollout import Run
-from ..threads import side_by_side
+from ...arrays import Array, Flags, Floats, Ints, compiled
+from ...graph.program import Program
+from ...graph.rollout import Run
+from ...threads import side_by_side
+from ..windows import Windows
 from .slopes import Rows, columns_of, gains, pull_back
-from .windows import Windows
 
 SUMS = 32
 """Of each window."""

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from ..subnets.arrays import Floats
-from ..subnets.graph.hidden import with_estimated_start
-from ..subnets.graph.tape import LANES, length
-from ..subnets.training.data import with_bridged_inputs
-from ..subnets.training.stage import Held, tapes
+from ...subnets.arrays import Floats
+from ...subnets.graph.hidden import with_estimated_start
+from ...subnets.graph.tape import LANES, length
+from ...subnets.training.data import with_bridged_inputs
+from ...subnets.training.stage import Held, tapes
 
 HORIZONS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
 COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99)

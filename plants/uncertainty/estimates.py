@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ..subnets import CalandriaError
-from ..subnets.arrays import float64, one_blas_thread
-from ..subnets.errors import finite, listed
-from ..subnets.graph.system import System, declared
-from ..subnets.graph.tape import Record
-from ..subnets.training.calibration import Calibration
-from ..subnets.training.data import measured_share
-from ..subnets.training.options import Training
-from ..subnets.training.stage import LOOSE, Stage, tapes
-from .gains.evidence import IDENTIFIED, STATED, UNKNOWN
+from ...subnets import CalandriaError
+from ...subnets.arrays import float64, one_blas_thread
+from ...subnets.errors import finite, listed
+from ...subnets.graph.system import System, declared
+from ...subnets.graph.tape import Record
+from ...subnets.training.data import measured_share
+from ...subnets.training.objectives.calibration import Calibration
+from ...subnets.training.options import Training
+from ...subnets.training.stage import LOOSE, Stage, tapes
+from ..gains.evidence import IDENTIFIED, STATED, UNKNOWN
 
 _WIDE = 0.5  # of its value: a 95 % interval that reaches further leaves a parameter unknown
 _ALIKE = 0.9  # a correlation

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ..subnets.arrays import Floats, float64, padded
-from ..subnets.graph.rollout import rollout, run
-from ..subnets.graph.system import System
-from ..subnets.graph.tape import LANES, Tape
-from .model import Model
-from .records import Logs, frames
+from ...subnets.arrays import Floats, float64, padded
+from ...subnets.graph.rollout import rollout, run
+from ...subnets.graph.system import System
+from ...subnets.graph.tape import LANES, Tape
+from ..logs.records import Logs, frames
+from ..model import Model
 
 COLUMNS = ["others", "reaches", "most of all"]
 _REACHED = 0.1  # of a signal's squared error

@@ -1,0 +1,1 @@
+"""Models scored, compared and explained on rows that they have not seen."""

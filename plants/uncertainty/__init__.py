@@ -1,0 +1,1 @@
+"""How far a model can be trusted: its intervals, its parameters' errors, and the region that it has seen."""

@@ -1,0 +1,1 @@
+"""The normal equations of a free run, in the ways that suit graphs of each size."""

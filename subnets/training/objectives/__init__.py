@@ -1,0 +1,1 @@
+"""What training minimises, and the stability that it keeps."""
