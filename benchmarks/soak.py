@@ -19,7 +19,7 @@ from calandria.mpc import CV, MV, Controller
 from calandria.mpc.simulation.simulators import simulator
 from calandria.plants.reference import Reference, evaporator, evaporator_graph
 from calandria.subnets import Local
-from calandria.subnets.arrays import float64
+from calandria.subnets.compiling import float64
 
 FAULTS = (np.nan, np.inf, -np.inf, 1e300, -9999.0, 0.0, None, "Bad", "frozen", "spike", "spike")
 CALM = 150  # steps at the end, with no fault

@@ -15,8 +15,9 @@ import scoreboard
 from calandria.plants import Plant
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import Dense, Local, StateSpace
-from calandria.subnets.arrays import float64, one_blas_thread
+from calandria.subnets.compiling import float64
 from calandria.subnets.graph.rollout import traced
+from calandria.subnets.threads import one_blas_thread
 from calandria.subnets.training import stage
 from calandria.subnets.training.objectives.objective import Objective
 from fresh import fresh, least, timed

@@ -1,16 +1,18 @@
 """The `calandria` command. JAX and CasADi are imported inside the commands, so that --help is quick."""
 
-import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from ..subnets.errors import CalandriaError
+from . import process
 from .commands import control, data, judging, planning, running, scoring, studying, training
+from .commands.common import ListingCommand
 
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
@@ -18,6 +20,8 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         typer.echo(f"calandria {version('calandria')}")
         raise typer.Exit
 
@@ -34,32 +38,30 @@ def options(
     """
 
 
-app.command()(control.demo)
-app.command()(data.trial)
-app.command()(data.inspect)
-app.command(cls=data.ListingCommand)(data.init)
-app.command()(training.fit)
-app.command()(scoring.predict)
-app.command()(scoring.horizons)
-app.command()(scoring.compare)
-app.command()(judging.cross_validate)
-app.command(cls=data.ListingCommand)(judging.explain)
-app.command()(training.swap)
-app.command(cls=data.ListingCommand)(planning.plan)
-app.command()(control.loop)
-app.command()(running.run)
-app.command(cls=data.ListingCommand)(studying.study)
+for command in (
+    control.demo,
+    data.trial,
+    data.inspect,
+    data.init,
+    training.fit,
+    scoring.predict,
+    scoring.horizons,
+    scoring.compare,
+    judging.cross_validate,
+    judging.explain,
+    training.swap,
+    planning.plan,
+    control.loop,
+    running.run,
+    studying.study,
+):
+    app.command(cls=ListingCommand, short_help=str(command.__doc__).splitlines()[0])(command)
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):  # a console may lack a letter of some tag
-        stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
+    process.set_up()
     try:
         app()
-    except (ValueError, OSError) as error:
-        from ..subnets import CalandriaError
-
-        if not isinstance(error, CalandriaError | OSError):
-            raise
+    except (CalandriaError, OSError) as error:
         typer.secho(f"Error: {error}", err=True, fg="red")
         raise SystemExit(1) from None

@@ -12,8 +12,8 @@ import pandas as pd
 from ..plants import Model
 from ..plants.clock import duration
 from ..plants.gains.statements import gain_of
-from ..subnets.arrays import one_blas_thread
 from ..subnets.errors import CalandriaError, finite, require_known, whole
+from ..subnets.threads import one_blas_thread
 from .estimation.estimator import Estimator
 from .estimation.intake import Sample
 from .lowered.dynamics import dynamics, over

@@ -83,7 +83,7 @@ def plan(
     require_known(tested, mv, "a manipulated input")
     if not tested:
         raise CalandriaError("A test needs at least one manipulated input, with its bounds.")
-    verdicts = {source: verdict for (_, source), verdict in model._verdicts.items() if source in tested}
+    verdicts = {source: verdict for (_, source), verdict in model.verdicts.items() if source in tested}
     loops = {name: verdict.held for name, verdict in verdicts.items() if verdict.held}
     blind = [name for name in tested if name not in loops and any(pair[1] == name for pair in model.doubts)]
 

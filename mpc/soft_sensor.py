@@ -12,9 +12,9 @@ import pandas as pd
 from ..plants import Model
 from ..plants.logs.records import Logs
 from ..plants.logs.signals import sources
-from ..subnets.arrays import one_blas_thread
 from ..subnets.errors import CalandriaError, finite
 from ..subnets.graph.system import declared
+from ..subnets.threads import one_blas_thread
 from .estimation.estimator import Estimator
 from .estimation.intake import Intake, Late, Readings, Sample, samples
 from .estimation.levels import PASSING, Levels
@@ -92,7 +92,7 @@ class SoftSensor:
         usual = {name: system.scales[name].first for name in self.outputs if name not in graph.static}
         self._start = np.array([(usual | stated).get(name, np.nan) for name in self.outputs])
         self._shown = {name: graph.row.index(name) for name in model.outputs}
-        self._shape = model._envelope.shape
+        self._shape = model.envelope.shape
         self._identity = hashlib.sha256(
             repr([graph.row, graph.line, self.inputs, len(adapted)]).encode() + system.theta.tobytes()
         ).hexdigest()

@@ -15,6 +15,9 @@ SECONDS_IN = {
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
     **dict.fromkeys(["d", "day", "days"], 86400.0),
 }
+MAX_INPUT_GAP = 5
+"""Rows for which a missing input is taken to have kept its last value."""
+
 _JITTER = 0.1  # of a sample: how far one step of a clock may be off
 _DRIFT = 0.005  # and how far their mean may be
 

@@ -146,7 +146,7 @@ class Material:
             behind = {system.graph.owner[name] for name in system.graph.delays(output) if name in plant.outputs}
             if earlier and behind <= earlier._fitted:
                 verdicts = {pair: verdict for pair, verdict in verdicts.items() if pair[0] != output}
-                verdicts |= {pair: verdict for pair, verdict in earlier._verdicts.items() if pair[0] == output}
+                verdicts |= {pair: verdict for pair, verdict in earlier.verdicts.items() if pair[0] == output}
         return verdicts
 
     def model(self, plant: Plant, fit: Fit, earlier: Model | None = None, notes: Sequence[str] = ()) -> Model:

@@ -4,15 +4,14 @@ import dataclasses
 import inspect
 import re
 import typing
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import pydantic
 
-from ..subnets import ARX, Block, CalandriaError, Dense, Local, Physics, StateSpace
+from ..subnets import CalandriaError
 from ..subnets.errors import require_known
 
-KINDS: tuple[type[Block], ...] = (Local, Dense, ARX, StateSpace, Physics)
 _CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 
@@ -59,23 +58,3 @@ def built(target: Callable[..., Any], table: Any, where: str) -> Any:
         return target(**given)
     except CalandriaError as error:
         raise CalandriaError(f"In {where}: {error}") from None
-
-
-def block_from(table: Any, where: str, kinds: Iterable[type[Block]] = KINDS) -> Block:
-    """A block from its keywords and its `kind`, which by default is Physics for an equation and else Local."""
-    if not isinstance(table, Mapping):
-        raise CalandriaError(f"{where} must be a table of keys and values, not {table!r}.")
-    known, keys = {kind.__name__.lower(): kind for kind in kinds}, {key.lower(): value for key, value in table.items()}
-    kind = str(keys.pop("kind", "physics" if "equation" in keys else "local")).lower()
-    require_known([kind], known, f"a kind of block, in {where}")
-    return built(known[kind], keys, where)
-
-
-def table_of(block: Block) -> dict[str, Any]:
-    """The reverse of `block_from`."""
-    if not dataclasses.is_dataclass(block) and vars(block):
-        raise CalandriaError(
-            f"A block kind with settings must be a dataclass to be saved, and {type(block).__name__} is not."
-        )
-    fields = dataclasses.fields(block) if dataclasses.is_dataclass(block) else ()
-    return {"kind": type(block).__name__} | {field.name: getattr(block, field.name) for field in fields if field.init}

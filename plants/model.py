@@ -43,10 +43,11 @@ class Model:
     _system: System | None = None
     _fitted: frozenset[Outputs] = frozenset()
     _steps: tuple[Step, ...] = ()
-    _verdicts: Mapping[Pair, Verdict] = field(default_factory=dict)
+    verdicts: Mapping[Pair, Verdict] = field(default_factory=dict)
+    """By output and input, for each gain that is in question."""
     _margins: Margins = field(default_factory=Margins)
     _estimates: Estimates = field(default_factory=Estimates)
-    _envelope: Envelope = field(default_factory=Envelope)
+    envelope: Envelope = field(default_factory=Envelope)
     _: KW_ONLY
     noise: Mapping[str, float] = field(default_factory=dict)
     """Each measured output's one-step RMSE on the training data."""
@@ -107,7 +108,7 @@ class Model:
     @property
     def doubts(self) -> dict[Pair, Verdict]:
         """By output and input, the gains that the logs did not identify and that nobody has stated."""
-        return {pair: verdict for pair, verdict in self._verdicts.items() if verdict.status == UNKNOWN}
+        return {pair: verdict for pair, verdict in self.verdicts.items() if verdict.status == UNKNOWN}
 
     @property
     def gains(self) -> pd.DataFrame:
@@ -117,7 +118,7 @@ class Model:
         """
         found, rows = responses(self.system, self.measured), {}
         for (i, output), (k, source) in product(enumerate(found.outputs), enumerate(found.inputs)):
-            verdict = self._verdicts.get((output, source), Verdict(IDENTIFIED))
+            verdict = self.verdicts.get((output, source), Verdict(IDENTIFIED))
             is_known = verdict.status != UNKNOWN
             rows[output, source] = {
                 "gain": found.gains[i, k] if is_known else np.nan,

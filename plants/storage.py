@@ -20,7 +20,7 @@ from ..subnets.graph.system import Scale, System, declared
 from ..subnets.training.schedule import Step
 from .files import as_json, name_of, write
 from .gains.evidence import Verdict
-from .keywords import KINDS, block_from, table_of
+from .kinds import KINDS, block_from, table_of
 from .model import Model
 from .plant import Plant, outputs_of
 from .uncertainty.envelope import Envelope, Shape
@@ -58,8 +58,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "sparse": model.sparse,
         "margins": {name: widths.tolist() for name, widths in model._margins.widths.items()},
         "estimates": {name: doubt._asdict() for name, doubt in model._estimates.doubts.items()},
-        "envelope": model._envelope.shape and model._envelope.shape._asdict(),
-        "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model._verdicts.items()],
+        "envelope": model.envelope.shape and model.envelope.shape._asdict(),
+        "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model.verdicts.items()],
         "notes": model.notes,
         "data_hash": model.data_hash,
         "history": model.history.to_dict("records"),

@@ -1,24 +1,5 @@
-"""What a block is, and how blocks learn."""
+"""What a block is, and how blocks learn. The names in __init__.pyi load when first used."""
 
-from .blocks.arx import ARX
-from .blocks.block import Block, Parameter, Tap
-from .blocks.dense import Dense
-from .blocks.local import Local
-from .blocks.physics import Physics
-from .blocks.statespace import StateSpace
-from .errors import CalandriaError, DataError, FitError, StructureError
+import lazy_loader
 
-__all__ = [
-    "ARX",
-    "Block",
-    "CalandriaError",
-    "DataError",
-    "Dense",
-    "FitError",
-    "Local",
-    "Parameter",
-    "Physics",
-    "StateSpace",
-    "StructureError",
-    "Tap",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

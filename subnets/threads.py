@@ -1,13 +1,18 @@
 """Work spread over the cores. Compiled code and LAPACK release Python's lock, so threads are enough."""
 
 import contextvars
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from .arrays import float64
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+from threadpoolctl import ThreadpoolController
+
+from .compiling import float64
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -31,3 +36,13 @@ def side_by_side(function: Callable[[_Item], _Result], items: Iterable[_Item]) -
         yield from _pool.map(lambda item: context.copy().run(float64(function), item), items)
     finally:
         abandoned.set()
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrices are small, and idle BLAS threads spin: they take the cores from JAX and from each other."""
+    return _thread_pools().limit(limits=1)

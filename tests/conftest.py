@@ -1,5 +1,6 @@
 """Small systems with known answers, simulated here in plain NumPy."""
 
+import os
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +24,8 @@ ROOT = Path(__file__).parent.parent
 def _compile_once(tmp_path_factory, worker_id):
     """The workers share compiled code, in a folder of this run."""
     folder = tmp_path_factory.getbasetemp()
-    jax.config.update("jax_compilation_cache_dir", str((folder if worker_id == "master" else folder.parent) / "jax"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = str((folder if worker_id == "master" else folder.parent) / "jax")
+    jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     jax.config.update("jax_compilation_cache_max_size", 1 << 30)  # which also makes it take a lock
 

@@ -1,11 +1,15 @@
 """Options and output that the commands share. Nothing heavy is imported until a command runs."""
 
+import os
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from ...subnets.errors import CalandriaError, require_known
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,10 +29,38 @@ Reading = Annotated[
 DEFAULT_PROJECT = Path("plant.toml")
 
 
-def refuse(message: str) -> Exception:
-    from ...subnets import CalandriaError
+class ListingCommand(TyperCommand):
+    """Lets an option such as --inputs take all the words that follow, up to the next option or file."""
 
-    return CalandriaError(message)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt, option = [], None
+        for word in args:
+            if word.startswith("--") or (Path(word).suffix and os.path.isfile(word)):
+                option = (
+                    word if word in ("--inputs", "--outputs", "--loops", "--kinds", "--signals", "--over") else None
+                )
+            elif option and spelt[-1] != option:
+                spelt.append(option)
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
+
+
+def columns_meant(words: Iterable[str], columns: Collection[str]) -> list[str]:
+    """The columns meant by words as people type them: with commas, in another case, or with the unit."""
+    from ...plants.logs.layout import split_unit
+
+    def meant(word: str) -> str:
+        alike = [name for name in columns if name.casefold() in (word.casefold(), split_unit(word)[0].casefold())]
+        return alike[0] if word not in columns and len(alike) == 1 else word
+
+    names = [
+        meant(part.strip())
+        for word in words
+        for part in ([word] if meant(word) in columns else word.split(","))
+        if part.strip()
+    ]
+    require_known(names, columns, "a column of the log")
+    return list(dict.fromkeys(names))
 
 
 def pairs(words: Iterable[str] | None) -> dict[str, Any]:
@@ -37,7 +69,7 @@ def pairs(words: Iterable[str] | None) -> dict[str, Any]:
     for word in words or ():
         key, sign, text = word.partition("=")
         if not sign:
-            raise refuse(f"Write {word!r} as KEY=VALUE.")
+            raise CalandriaError(f"Write {word!r} as KEY=VALUE.")
         *outer, key = key.split(".", 1)
         place = table.setdefault(outer[0], {}) if outer else table
         try:
@@ -49,7 +81,7 @@ def pairs(words: Iterable[str] | None) -> dict[str, Any]:
 
 def reading_options(words: Iterable[str] | None) -> dict[str, Any]:
     from ...plants.keywords import checked
-    from ..project.file import READING
+    from ...plants.logs.reading import READING
 
     return checked(pairs(words), READING, "--read")
 
@@ -57,21 +89,12 @@ def reading_options(words: Iterable[str] | None) -> dict[str, Any]:
 def require_free(paths: Iterable[Path], force: bool) -> None:
     for path in paths:
         if path.exists() and not force:
-            raise refuse(f"{path} exists already. Choose another --out, or replace it with --force.")
+            raise CalandriaError(f"{path} exists already. Choose another --out, or replace it with --force.")
 
 
 def require_ending(path: Path | None, option: str, *endings: str) -> None:
     if path is not None and path.suffix.lower() not in endings:
-        raise refuse(f"The file for {option} must end in {' or '.join(endings)}, and {path} does not.")
-
-
-def cache_compiled_code() -> None:
-    import jax
-    import platformdirs
-
-    if jax.config.jax_compilation_cache_dir is None:  # pyright: ignore[reportAttributeAccessIssue]
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("calandria"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        raise CalandriaError(f"The file for {option} must end in {' or '.join(endings)}, and {path} does not.")
 
 
 def say(lines: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_PROJECT, AsJson, ProjectFile, cache_compiled_code, say, show
+from .common import DEFAULT_PROJECT, AsJson, ProjectFile, say, show
 
 _OWN_MODEL = (
     "The plant here is the controller's own model, so the first run is the best case and does not show how the real "
@@ -34,7 +34,6 @@ def loop(
     from ..project.file import read_project
     from ..report.loop import loop_report, performance
 
-    cache_compiled_code()
     project = read_project(project_file)
     project.require_variables()
     model, scenario = load(model_file) if model_file else project.model(), dict(project.scenario)
@@ -80,7 +79,6 @@ def demo(
     from ..demo.study import study
 
     out.mkdir(parents=True, exist_ok=True)  # fail now, not after the study
-    cache_compiled_code()
     results = study(product.value, seed, lambda text: say([text]))
     report = write_results(results, out)
     typer.echo(f"\n{summary(results)}\n\nOpen {report}")

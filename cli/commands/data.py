@@ -1,21 +1,19 @@
 """Commands that start from logs: inspect, init and trial."""
 
 import os
-from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
+from ...subnets.errors import CalandriaError
 from .common import (
     DEFAULT_PROJECT,
     AsJson,
     Force,
     Reading,
-    cache_compiled_code,
+    columns_meant,
     reading_options,
-    refuse,
     require_ending,
     require_free,
     show,
@@ -35,41 +33,6 @@ def inspect(
     found = inspect_log(read_log(log, **reading_options(read)))
     result = {"sampling": found.sampling, "signals": found.signals.to_dict("index"), "notes": found.notes}
     show([found.sampling, exact(found.signals), "\n".join(found.notes)], result, as_json)
-
-
-class ListingCommand(TyperCommand):
-    """Lets an option such as --inputs take all the words that follow, up to the next option or file."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt, option = [], None
-        for word in args:
-            if word.startswith("--") or (Path(word).suffix and os.path.isfile(word)):
-                option = (
-                    word if word in ("--inputs", "--outputs", "--loops", "--kinds", "--signals", "--over") else None
-                )
-            elif option and spelt[-1] != option:
-                spelt.append(option)
-            spelt.append(word)
-        return super().parse_args(ctx, spelt)
-
-
-def columns_meant(words: Iterable[str], columns: Collection[str]) -> list[str]:
-    """The columns meant by words as people type them: with commas, in another case, or with the unit."""
-    from ...plants.logs.layout import split_unit
-    from ...subnets.errors import require_known
-
-    def meant(word: str) -> str:
-        alike = [name for name in columns if name.casefold() in (word.casefold(), split_unit(word)[0].casefold())]
-        return alike[0] if word not in columns and len(alike) == 1 else word
-
-    names = [
-        meant(part.strip())
-        for word in words
-        for part in ([word] if meant(word) in columns else word.split(","))
-        if part.strip()
-    ]
-    require_known(names, columns, "a column of the log")
-    return list(dict.fromkeys(names))
 
 
 def init(
@@ -101,7 +64,6 @@ def init(
     from ...plants import read_log
     from ...plants.files import write
     from ...plants.gains.statements import gain_of
-    from ...subnets.errors import listed
     from ..project.starter import candidates, starter
 
     require_ending(out, "--out", ".toml")
@@ -113,12 +75,10 @@ def init(
         frames[Path(near).as_posix()] = read_log(path, **reading)
     columns = dict.fromkeys(name for frame in frames.values() for name in frame)
     inputs, outputs = columns_meant(inputs, columns), columns_meant(outputs, columns)
-    if both := set(inputs) & set(outputs):
-        raise refuse(f"{listed(both)} is given as both an input and an output. Choose one.")
     if not inputs or not outputs:
-        raise refuse("Name at least one input and one output.")
+        raise CalandriaError("Name at least one input and one output.")
     if not all("=" in word for word in loops or ()):
-        raise refuse("Write each of --loops as INPUT=TAG, as in --loops valve=TIC-101.SP.")
+        raise CalandriaError("Write each of --loops as INPUT=TAG, as in --loops valve=TIC-101.SP.")
     tags = {
         columns_meant([a], inputs)[0]: columns_meant([b], columns)[0]
         for a, b in (word.split("=", 1) for word in loops or ())
@@ -129,7 +89,6 @@ def init(
         "seed": seed,
         **({"kinds": ",".join(kinds).split(",")} if kinds else {}),
     }
-    cache_compiled_code()
     with executor_for(workers, scheduler) as executor:
         text, model = starter(frames, inputs, outputs, reading, search | {"executor": executor}, dt=dt, keep=keep)
     write(out, text)
@@ -166,8 +125,7 @@ def trial(
     from ..project.references import trial_files
 
     require_free([out / DEFAULT_PROJECT], force)
-    cache_compiled_code()
-    texts = {out / name: text for name, text in trial_files(plant, seed).items()}
+    texts = {out / name: text for name, text in trial_files(plant, seed, DEFAULT_PROJECT.name).items()}
     require_free(texts, force)
     *logs, project = (write(path, text) for path, text in texts.items())
     show(

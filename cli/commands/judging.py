@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...subnets.errors import CalandriaError, listed
 from .common import (
     DEFAULT_PROJECT,
     AsJson,
     Force,
     ProjectFile,
     Reading,
-    cache_compiled_code,
+    columns_meant,
     reading_options,
-    refuse,
     require_free,
     say,
     show,
@@ -44,10 +44,9 @@ def cross_validate(
     from ..report import judging
     from ..report.page import write_page
 
-    cache_compiled_code()
     project = read_project(project_file)
     if MODEL in project.rivals:
-        raise refuse(f"{MODEL!r} stands for the project's own plant. Give that rival another name.")
+        raise CalandriaError(f"{MODEL!r} stands for the project's own plant. Give that rival another name.")
     named = {MODEL: project.plant, **project.rivals}
     data = gather(project, list(named.values()))
     say(data.notes)
@@ -75,10 +74,8 @@ def _table_project(
 ) -> "Project":
     from ...plants import read_log
     from ...plants.files import write
-    from ...subnets.errors import listed
     from ..project.file import read_project
-    from ..project.starter import table_project
-    from .data import columns_meant
+    from ..project.starter import project_text
 
     out, reading = path.with_suffix(".toml"), reading_options(read)
     require_free([out, path.with_suffix(".cal")], force)
@@ -91,10 +88,11 @@ def _table_project(
     ]
     chosen = columns_meant(inputs, table.columns.drop(outputs)) if inputs else usable
     if not chosen:
-        raise refuse(f"{path} has no other column of numbers that vary.")
+        raise CalandriaError(f"{path} has no other column of numbers that vary.")
     if not inputs and (unused := [name for name in table if name not in (*chosen, *outputs)]):
         say([f"Left out, as text, constant or a row count: {listed(unused)}."])
-    return read_project(write(out, table_project(path.name, reading, chosen, outputs, _HIDDEN)))
+    text = project_text("table", file=path.name, reading=reading, inputs=chosen, outputs=outputs, hidden=_HIDDEN)
+    return read_project(write(out, text))
 
 
 def explain(
@@ -127,8 +125,7 @@ def explain(
     from ..report.page import write_page
 
     if (source.suffix.lower() == ".toml") == bool(outputs):
-        raise refuse("Give a project file alone, or a table with --outputs.")
-    cache_compiled_code()
+        raise CalandriaError("Give a project file alone, or a table with --outputs.")
     project = _table_project(source, outputs, inputs, read, force) if outputs else read_project(source)
     data, written = gather(project), [project.path] * bool(outputs)
     say(data.notes)

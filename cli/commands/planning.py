@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_PROJECT, AsJson, ProjectFile, cache_compiled_code, refuse, show
+from ...subnets.errors import CalandriaError
+from .common import DEFAULT_PROJECT, AsJson, ProjectFile, show
 
 _SHOWN = 12  # changes
 
@@ -27,10 +28,11 @@ def plan(
     from ..report.page import Plot, Table, write_page
     from ..report.text import exact
 
-    cache_compiled_code()
     project = read_project(project_file)
     if not (mv := project.controller["mv"]):
-        raise refuse(f"{project_file} needs an [mv.NAME] table, with low and high, for each input that may be moved.")
+        raise CalandriaError(
+            f"{project_file} needs an [mv.NAME] table, with low and high, for each input that may be moved."
+        )
     model = project.model()
     test = mpc.plan(model, mv=mv, cv=project.controller["cv"], inputs=inputs, steps=steps, seed=seed)
     units = {**model.units, **test.moves.attrs["units"]}

@@ -6,15 +6,14 @@ from typing import Annotated
 
 import typer
 
+from ...subnets.errors import CalandriaError, finite
 from .common import (
     DEFAULT_PROJECT,
     Force,
     ProjectFile,
     Reading,
-    cache_compiled_code,
     pairs,
     reading_options,
-    refuse,
     require_ending,
     require_free,
     say,
@@ -45,16 +44,14 @@ def run(
     """
     from ...mpc import Controller, SoftSensor, advise
     from ...plants import files, read_log
-    from ...subnets.errors import finite
     from ..live import serve
     from ..project.data import prepared_for
     from ..project.file import read_project
 
     if (state and logs) or (out and not logs):
-        raise refuse("--state is for a live run, and --out for advice on a log. Leave one out.")
+        raise CalandriaError("--state is for a live run, and --out for advice on a log. Leave one out.")
     require_ending(out, "--out", ".csv")
     require_free([out] if out else [], force)
-    cache_compiled_code()
     project = read_project(project_file)
     if project.controller["mv"] or project.controller["cv"]:
         project.require_variables()
@@ -63,7 +60,9 @@ def run(
         controller = SoftSensor(project.model(), **project.soft_sensor)
     given = {name: finite(value, name) for name, value in pairs(constants).items()}
     for name in given.keys() & controller.model.outputs:
-        raise refuse(f"{name!r} is predicted, and is no constant. Give its first value as a reading in the first row.")
+        raise CalandriaError(
+            f"{name!r} is predicted, and is no constant. Give its first value as a reading in the first row."
+        )
     if not logs:
         names = ", ".join([*controller.inputs, *controller.outputs])
         if state and state.exists():

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...subnets.errors import CalandriaError
 from .common import (
     AsJson,
     Force,
     Reading,
-    cache_compiled_code,
     reading_options,
-    refuse,
     require_ending,
     require_free,
     say,
@@ -48,7 +47,6 @@ def _opened(
     from ..project.data import gather, prepared_for
     from ..project.file import is_for_tables, read_project
 
-    cache_compiled_code()
     projects = {path: read_project(path) for path in paths if path.suffix.lower() == ".toml"}
     models = [projects[path].model() if path in projects else load(path) for path in paths]
     plants, project = [model.plant for model in models], next(iter(projects.values()), None)
@@ -67,7 +65,7 @@ def _opened(
         say([*(note for frame in frames for note in frame.attrs["notes"]), *prepared.notes])
         return models, list(prepared)
     if project is None:
-        raise refuse("Name a log, or give the project file in place of the model to use its validation data.")
+        raise CalandriaError("Name a log, or give the project file in place of the model to use its validation data.")
     data = gather(project, plants)
     say([f"Using the {'validation' if data.validation else 'training'} data of {project.path}."])
     return models, data.judged
@@ -181,7 +179,7 @@ def compare(
     _check_outputs(out, plot, force)
     paths = [path for path in files if path.suffix.lower() in (".cal", ".toml")]
     if not paths:
-        raise refuse("Name at least one model (.cal) or project (.toml) file.")
+        raise CalandriaError("Name at least one model (.cal) or project (.toml) file.")
     models, records = _opened(paths, [path for path in files if path not in paths], read)
     names = [path.stem if [other.stem for other in paths].count(path.stem) == 1 else str(path) for path in paths]
     result, units = (

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .common import AsJson, cache_compiled_code, pairs, refuse, say, show
+from ...subnets.errors import CalandriaError, require_known
+from .common import AsJson, pairs, say, show
 from .workers import CORES, Scheduler, Workers, executor_for
 
 _LOOPS = {"monte-carlo": "Closed loops under noise, mismatch and disturbances", "sweep": "Closed loops over the tuning"}
@@ -36,7 +37,6 @@ def study(
     from ... import mpc, plants
     from ...plants.files import as_csv, write
     from ...plants.studies.designs import DESIGNS
-    from ...subnets.errors import require_known
     from ..project.data import gather
     from ..project.file import read_project
     from ..report.study import study_report, summary_table
@@ -44,10 +44,9 @@ def study(
     questions = {key: design.question for key, design in DESIGNS.items()} | _LOOPS
     require_known([name := name.lower()], questions, "a study")
     if (over and name != "sweep") or (signals and name in _LOOPS):
-        raise refuse("--over is for sweep, and --signals for the studies of models. Leave it out.")
+        raise CalandriaError("--over is for sweep, and --signals for the studies of models. Leave it out.")
     if name in _LOOPS and not project_file:
-        raise refuse(f"Name a fitted project, as in: calandria study {name} plant.toml")
-    cache_compiled_code()
+        raise CalandriaError(f"Name a fitted project, as in: calandria study {name} plant.toml")
     project = project_file and read_project(project_file)
     out = out or (project_file.parent if project_file else Path()) / f"study-{name}"
     options: dict[str, Any] = {"folder": out / "cases"} | ({"seeds": seeds} if seeds else {})
@@ -64,7 +63,9 @@ def study(
     elif project:
         data = gather(project, [project.plant, *project.rivals.values()])
         if not data.validation:
-            raise refuse("A study needs validation rows. Set validation above 0 under [data], or mark a run for it.")
+            raise CalandriaError(
+                "A study needs validation rows. Set validation above 0 under [data], or mark a run for it."
+            )
         say(data.notes)
         function, arguments = plants.study, (name, replace(project.plant, dt=data.dt), data.train, data.validation)
         options |= {key: value for key, value in project.fit.items() if key != "seed"} | {"signals": signals or ()}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...subnets.errors import require_known
 from .common import (
     DEFAULT_PROJECT,
     AsJson,
     Force,
     ProjectFile,
-    cache_compiled_code,
     pairs,
     require_ending,
     require_free,
@@ -61,7 +61,6 @@ def _finish(
         path.with_name(f"{path.stem}-report.html"), model_report(f"Model: {path.stem}", model, data, result, control)
     )
     scores = result.free_run if before is None else compare({"before": before, "after": model}, data.judged)
-    parameters = model.estimates()
     findings = [*model.notes, *verdict(result, bool(data.validation), control)]
     summary = {
         "model": path,
@@ -70,7 +69,7 @@ def _finish(
         "free_run_rmse": scores.rmse.to_dict(),
         "scaled_mse": scores.score.to_dict(),
         "parameters": model.parameters,
-        "estimates": parameters.to_dict("index"),
+        "estimates": model.estimates().to_dict("index"),
         "gains": model.gains.reset_index().to_dict("records") if control else [],
         "control": control and {"horizon": control.horizon, "findings": control.findings},
         "notes": [*data.notes, *findings],
@@ -91,7 +90,6 @@ def fit(
     from ..project.data import gather
     from ..project.file import read_project
 
-    cache_compiled_code()
     project = read_project(project_file)
     data = gather(project)
     say(data.notes)
@@ -118,12 +116,10 @@ def swap(
     as_json: AsJson = False,
 ) -> None:
     """Replace one block of the fitted model, train it inside the graph, and save the result as another model."""
-    from ...plants.keywords import block_from, table_of
-    from ...subnets.errors import require_known
+    from ...plants.kinds import block_from, table_of
     from ..project.data import gather
     from ..project.file import read_project
 
-    cache_compiled_code()
     project = read_project(project_file)
     model, keys, out = project.model(), pairs(block), out or project.beside("-swapped.cal")
     require_ending(out, "--out", ".cal")

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from .common import cache_compiled_code, refuse, say
+from ...subnets.errors import CalandriaError
+from .common import say
 
 Workers = Annotated[int | None, typer.Option(min=1, max=61, help="Processes on this machine. With 1, it starts none.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")]
@@ -21,27 +22,28 @@ def _dask(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise refuse("--scheduler needs Dask, here and on the workers: pip install 'calandria[dask]'") from None
+        raise CalandriaError("--scheduler needs Dask, here and on the workers: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise refuse(f"There is no Dask scheduler at {address} ({error}). Start one with: dask scheduler") from None
+        raise CalandriaError(
+            f"There is no Dask scheduler at {address} ({error}). Start one with: dask scheduler"
+        ) from None
     with client:
         if not client.nthreads():
             say([f"Waiting for a worker. Start one with: dask worker {address} --nthreads 1"])
-        client.run(cache_compiled_code)
         yield client.get_executor(pure=False)
 
 
 @contextlib.contextmanager
 def executor_for(workers: int | None, scheduler: str | None, usual: int = 1) -> Iterator[Executor | None]:
     if workers and scheduler:
-        raise refuse("Give --workers or --scheduler, not both.")
+        raise CalandriaError("Give --workers or --scheduler, not both.")
     if scheduler:
         with _dask(scheduler) as executor:
             yield executor
     elif (workers or usual) > 1:
-        pool = ProcessPoolExecutor(workers or usual, multiprocessing.get_context("spawn"), cache_compiled_code)
+        pool = ProcessPoolExecutor(workers or usual, multiprocessing.get_context("spawn"))
         try:
             yield pool
         finally:

@@ -12,11 +12,12 @@ from ...plants import Plant, Prepared, prepare, read_log
 from ...plants.clock import Clock
 from ...plants.keywords import checked
 from ...plants.logs.preparation import kept
+from ...plants.logs.reading import READING
 from ...plants.logs.signals import operands, sources, with_signals
 from ...subnets import CalandriaError
 from ...subnets.errors import listed, require_known
 from ...subnets.progress import track
-from .file import READING, Project
+from .file import Project
 
 _LEAST_VALIDATION = 10  # rows, after the warm-up
 
@@ -149,10 +150,10 @@ def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
     """For the project's own plant, or for others on the same logs."""
     plant, options = project.plant, dict(project.preparing)
     groups: dict[str, list[pd.DataFrame]] = {"train": [], "stop": [], "validation": []}
-    notes: list[str] = []
     found: list[tuple[str, str]] = []
     runs = {}
     for run in track(project.runs, "Reading the logs", len(project.runs)):
+        notes: list[str] = []
         logs = [_read(entry, run["folder"], project, notes) for entry in run["files"]]
         own = options | {
             "exclude": [*options.get("exclude", ()), *run.get("exclude", ())],
@@ -163,9 +164,7 @@ def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
         require_known(run.get("initial", ()), plant.outputs, "a predicted signal, in initial")
         runs[run["name"]] = [_started(prepared[0], run.get("initial", {})), *prepared[1:]]
         groups[run.get("use", "train")] += runs[run["name"]]
-        notes += prepared.notes
-        found += [(note, run["name"]) for note in notes]
-        notes.clear()
+        found += [(note, run["name"]) for note in (*notes, *prepared.notes)]
     if not groups["train"]:
         raise CalandriaError('No run is left for training. Give one of them use = "train".')
     if not groups["validation"]:

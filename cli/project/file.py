@@ -9,9 +9,11 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from ...mpc import CV, MV, Controller, SoftSensor, closed_loop
-from ...plants import Model, Plant, load, prepare, read_log
+from ...plants import Model, Plant, load, prepare
 from ...plants.files import decoded
-from ...plants.keywords import block_from, built, checked, keywords_of
+from ...plants.keywords import built, checked, keywords_of
+from ...plants.kinds import block_from
+from ...plants.logs.reading import READING
 from ...plants.logs.signals import spans_time
 from ...plants.reference import REFERENCES, Reference
 from ...subnets import Block, CalandriaError
@@ -20,7 +22,6 @@ from ...subnets.training.options import Training
 
 MAX_BYTES = 1 << 20
 VALIDATION = 0.25
-READING = keywords_of(read_log, {"path"})
 PREPARING = keywords_of(prepare, {"logs", "inputs", "outputs", "signals"})
 _Files = Annotated[list[str | dict[str, Any]], pydantic.BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 _RUN = {

@@ -10,7 +10,7 @@ from ...plants.reference import REFERENCES, Reference
 from ...plants.reference.bioprocess import cephalosporin, phenol, purification, zymomonas
 from ...plants.reference.subnets import READS
 from ...subnets.errors import require_known
-from .starter import block_tables, control_tables, project_text, table_project
+from .starter import block_tables, control_tables, project_text
 
 # Physics projects start from these wrong values, and fit them. The other parameters are known.
 _GUESSES = {"newell-lee": {"UA1": 0.15, "UA2": 7.5}, "van-de-vusse": {"beta": 0.8, "kw": 3000}}
@@ -20,7 +20,6 @@ _BATCHES = {
     "zymomonas": (zymomonas.estimator, zymomonas.runs, 1),
     "phenol": (phenol.haldane, phenol.runs, len(phenol.CHROMIUM)),
 }
-PROJECT = "plant.toml"
 
 
 def _physics(reference: Reference, guesses: Mapping[str, float]) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def _project(name: str, reference: Reference, logs: Mapping[str, pd.DataFrame]) 
     return project_text(plant=name, runs=[{"files": [f"{use}.csv"], "use": use} for use in logs], dt=plant.dt, **tables)
 
 
-def trial_files(name: str, seed: int) -> dict[str, str]:
+def trial_files(name: str, seed: int, project_name: str) -> dict[str, str]:
     """The text of the logs and of the project, by file name."""
     require_known([name], [*REFERENCES, *_BATCHES, "purification"], "a reference plant")
     if name in REFERENCES:
@@ -65,6 +64,6 @@ def trial_files(name: str, seed: int) -> dict[str, str]:
         tables = [{"files": [f"{stem}.csv"], **use} for stem, use in zip(logs, uses, strict=True)]
         project = project_text("batches", dt=plant.dt, runs=tables, signals=plant.signals, blocks=block_tables(plant))
     else:
-        logs = {"batches": purification.table(seed=seed)}
-        project = table_project("batches.csv", {}, list(purification.EFFECTS), ["yield"], len(purification.EFFECTS))
-    return {f"{stem}.csv": as_csv(log) for stem, log in logs.items()} | {PROJECT: project}
+        logs, inputs = {"batches": purification.table(seed=seed)}, list(purification.EFFECTS)
+        project = project_text("table", file="batches.csv", inputs=inputs, outputs=["yield"], hidden=len(inputs))
+    return {f"{stem}.csv": as_csv(log) for stem, log in logs.items()} | {project_name: project}

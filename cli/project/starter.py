@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...plants import Model, Plant, discover, fitness, prepare
-from ...plants.keywords import table_of
+from ...plants.kinds import table_of
 from ...plants.plant import outputs_of
 from ...subnets import CalandriaError
 from ...subnets.errors import listed
@@ -40,12 +40,6 @@ def project_text(template: str = "plant", **tables: Any) -> str:
     )
     environment.filters |= {"toml": _toml, "key": _key}
     return environment.get_template(f"{template}.toml.jinja").render(tables)
-
-
-def table_project(
-    file: str, reading: Mapping[str, Any], inputs: Sequence[str], outputs: Sequence[str], hidden: int
-) -> str:
-    return project_text("table", file=file, reading=reading, inputs=inputs, outputs=outputs, hidden=hidden)
 
 
 def _tidy(value: float, span: float, way: Any = np.round) -> float:

@@ -39,7 +39,7 @@ def verdict(result: Validation, is_held_out: bool, control: Fitness | None) -> l
         )
     if not control:
         return lines
-    if control.model.doubts or any(verdict.held for verdict in control.model._verdicts.values()):
+    if control.model.doubts or any(verdict.held for verdict in control.model.verdicts.values()):
         lines.append(
             "Where a gain is in doubt or a controller was at work, a small error does not show that it is right."
         )

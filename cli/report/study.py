@@ -1,6 +1,7 @@
 """The report on a study."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,14 +34,17 @@ def summary_table(result: Study) -> pd.DataFrame:
     )
 
 
+def _plain_ticks(low: float, high: float) -> dict[str, Any]:
+    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 4 * low else tuple(range(1, 10))
+    return {"major_locator": LogLocator(subs=steps), "major_formatter": "{x:g}", "minor_formatter": NullFormatter()}
+
+
 def _logarithmic(axes: Axes, values: pd.Series) -> None:
     """A run that blew up would flatten all the others."""
     shown = values[np.isfinite(values) & (values > 0)]
     if len(shown):
         axes.set(yscale="log", ylim=(shown.min() / 1.3, 1.3 * min(shown.max(), 100 * shown.quantile(0.75))))
-        low, high = axes.get_ylim()
-        steps = (1,) if high > 100 * low else (1, 2, 5) if high > 4 * low else tuple(range(1, 10))
-        axes.yaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_formatter=NullFormatter())
+        axes.yaxis.set(**_plain_ticks(*axes.get_ylim()))
 
 
 def _spreads(runs: pd.DataFrame, by: list[str], measure: str) -> Figure:
@@ -83,7 +87,9 @@ def _curves(rows: pd.DataFrame, panel: str, line: str, along: str, x: str) -> Fi
                 places, low, high, color=panels.axes[title].lines[-1].get_color(), alpha=0.15, linewidth=0
             )
         _logarithmic(panels.axes[title], part["error"])
-        panels.axes[title].set(xscale="log" if x == "seconds" else "linear")
+        if x == "seconds":
+            panels.axes[title].set(xscale="log")
+            panels.axes[title].xaxis.set(**_plain_ticks(*panels.axes[title].get_xlim()))
     return panels.done()
 
 

@@ -8,8 +8,9 @@ changes of some parameters.
 
 import casadi
 import numpy as np
+from scipy.linalg import lapack
 
-from ...subnets.arrays import Flags, Floats, Ints, lapack
+from ...subnets.arrays import Flags, Floats, Ints
 from ..lowered.buffered import Buffered
 from ..lowered.dynamics import Dynamics
 from .levels import Levels

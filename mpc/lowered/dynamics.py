@@ -7,7 +7,8 @@ import casadi
 import jax.numpy as jnp
 import numpy as np
 
-from ...subnets.arrays import Array, float64
+from ...subnets.arrays import Array
+from ...subnets.compiling import float64
 from ...subnets.graph.program import take
 from ...subnets.graph.system import System
 from .lowering import lower

@@ -11,7 +11,8 @@ import pandas as pd
 
 from ...plants import Model
 from ...subnets import Tap
-from ...subnets.arrays import Array, float64
+from ...subnets.arrays import Array
+from ...subnets.compiling import float64
 from ...subnets.errors import CalandriaError, finite, require_known
 from ...subnets.graph.start import line_at
 from .dynamics import dynamics

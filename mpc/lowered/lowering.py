@@ -14,7 +14,8 @@ import jax
 import numpy as np
 
 from ...subnets import StructureError
-from ...subnets.arrays import Array, float64
+from ...subnets.arrays import Array
+from ...subnets.compiling import float64
 
 
 def _select(which: Any, *cases: Any) -> Any:

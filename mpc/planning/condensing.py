@@ -9,8 +9,9 @@ from typing import Any
 
 import casadi
 import numpy as np
+from scipy.linalg import lapack
 
-from ...subnets.arrays import Floats, lapack
+from ...subnets.arrays import Floats
 from ..lowered.buffered import Buffered
 from ..lowered.dynamics import Dynamics, over
 from .problem import Problem, Situation

@@ -4,8 +4,9 @@ from typing import Any
 
 import daqp
 import numpy as np
+from scipy.linalg import lapack
 
-from ...subnets.arrays import Floats, lapack
+from ...subnets.arrays import Floats
 
 _TOLERANCE = 1e-9
 _OPEN = 1e30  # DAQP's infinity

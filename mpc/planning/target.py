@@ -15,7 +15,8 @@ import numpy as np
 from ...plants import Model
 from ...plants.plant import outputs_of
 from ...subnets import Physics
-from ...subnets.arrays import Floats, float64
+from ...subnets.arrays import Floats
+from ...subnets.compiling import float64
 from ...subnets.errors import CalandriaError, require_known
 from ...subnets.expression import Expression
 from ...subnets.graph.system import Scale, System

@@ -11,7 +11,8 @@ import pandas as pd
 
 from ...plants import Model
 from ...plants.reference import Reference
-from ...subnets.arrays import Floats, float64
+from ...subnets.arrays import Floats
+from ...subnets.compiling import float64
 from ...subnets.errors import CalandriaError, finite, require_known, whole
 from ...subnets.progress import track
 from ..planning.problem import MAX_HORIZON

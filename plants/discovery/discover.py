@@ -9,12 +9,12 @@ import numpy as np
 import scipy
 
 from ...subnets import ARX, DataError, StructureError
-from ...subnets.arrays import one_blas_thread
 from ...subnets.blocks.lagged import Lags, lags_by_read
 from ...subnets.errors import listed, require_known
 from ...subnets.graph.system import System
 from ...subnets.graph.tape import Record, length
 from ...subnets.progress import track
+from ...subnets.threads import one_blas_thread
 from ...subnets.training.data import measured_share, rows_of, with_derived, with_scales
 from ...subnets.training.options import Training
 from ...subnets.training.schedule import Fit

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import jax
 import numpy as np
 
-from ...subnets.arrays import Flags, Floats, compiled, float64
+from ...subnets.arrays import Flags, Floats
 from ...subnets.blocks.block import Outputs
+from ...subnets.compiling import compiled, float64
 from ...subnets.graph.kernels import Scaled
 from ...subnets.graph.start import tape_of
 from ...subnets.graph.system import System, declared

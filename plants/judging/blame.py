@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ...subnets.arrays import Floats, float64, padded
+from ...subnets.arrays import Floats, padded
+from ...subnets.compiling import float64
 from ...subnets.graph.rollout import rollout, run
 from ...subnets.graph.system import System
 from ...subnets.graph.tape import LANES, Tape

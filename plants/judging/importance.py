@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ...subnets import CalandriaError
-from ...subnets.arrays import Array, Floats, compiled, float64
+from ...subnets.arrays import Array, Floats
 from ...subnets.blocks.block import Outputs
+from ...subnets.compiling import compiled, float64
 from ...subnets.errors import whole
 from ...subnets.graph.kernels import Scaled
 from ...subnets.graph.system import System, declared

@@ -10,8 +10,7 @@ import pandas as pd
 
 from ...subnets.arrays import Floats, Ints
 from ...subnets.errors import DataError
-from ..clock import spelt
-from .records import MAX_INPUT_GAP
+from ..clock import MAX_INPUT_GAP, spelt
 
 MAX_ROWS = 20_000_000
 _SPARSE = 0.05  # a tag with less than this share of the readings of the fullest is a lab value, or logged on change

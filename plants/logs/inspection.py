@@ -7,9 +7,8 @@ import pandas as pd
 import scipy
 
 from ...subnets.errors import listed
-from ..clock import spelt
+from ..clock import MAX_INPUT_GAP, spelt
 from .grid import rounded
-from .records import MAX_INPUT_GAP
 
 _COLLINEAR = 0.995
 _STUCK = 0.2  # of the readings in one unbroken run of a value, in a signal that otherwise keeps moving

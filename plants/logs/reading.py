@@ -11,6 +11,7 @@ import pandas as pd
 
 from ...subnets.errors import CalandriaError, DataError, require_known
 from ..clock import SECONDS_IN
+from ..keywords import keywords_of
 from . import cells, stamps
 from .long import is_long, widened
 from .table import Table, read_table
@@ -52,6 +53,10 @@ def read_log(
         return _log(read_table(path, separator, decimal, names, sheet, encoding), time, dayfirst, decimal)
     except CalandriaError as error:
         raise DataError(f"{path}: {error}") from None
+
+
+READING = keywords_of(read_log, {"path"})
+"""Its options, with their types."""
 
 
 def _log(table: Table, time: str | Literal[False] | None, dayfirst: bool | None, decimal: str | None) -> pd.DataFrame:

@@ -8,13 +8,10 @@ import pandas as pd
 from ...subnets.arrays import Floats
 from ...subnets.errors import DataError, suggestion
 from ...subnets.graph.tape import Record
-from ..clock import Clock
+from ..clock import MAX_INPUT_GAP, Clock
 from .signals import sources, spans_time, with_signals
 
 Logs = pd.DataFrame | Sequence[pd.DataFrame]
-
-MAX_INPUT_GAP = 5
-"""Rows for which a missing input is taken to have kept its last value."""
 
 
 def frames(logs: Logs, what: str = "the log") -> dict[str, pd.DataFrame]:

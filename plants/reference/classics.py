@@ -5,11 +5,7 @@ from typing import Literal
 from ...subnets import Physics
 from ...subnets.errors import require_known
 from ..plant import Plant
-from .reference import Reference
-
-
-def _value(equation: str, **params: float) -> Physics:
-    return Physics(equation, params=params, algebraic=True)
+from .reference import Reference, algebraic
 
 
 def newell_lee(*, dt: float | str = "1min") -> Reference:
@@ -22,10 +18,10 @@ def newell_lee(*, dt: float | str = "1min") -> Reference:
         "L2": Physics("(F1 - F4 - F2) / 20"),
         "X2": Physics("(F1 * X1 - F2 * X2) / 20"),
         "P2": Physics("(F4 - F5) / 4"),
-        "T2": _value("0.5616 * P2 + 0.3126 * X2 + 48.43"),
-        "F100": _value("UA1 * (F1 + F3) * (0.1538 * P100 + 90 - T2) / 36.6", UA1=0.16),
-        "F4": _value("(36.6 * F100 - 0.07 * F1 * (T2 - T1)) / 38.5"),
-        "F5": _value("UA2 * (0.507 * P2 + 55 - T200) / (1 + UA2 / (0.14 * F200)) / 38.5", UA2=6.84),
+        "T2": algebraic("0.5616 * P2 + 0.3126 * X2 + 48.43"),
+        "F100": algebraic("UA1 * (F1 + F3) * (0.1538 * P100 + 90 - T2) / 36.6", UA1=0.16),
+        "F4": algebraic("(36.6 * F100 - 0.07 * F1 * (T2 - T1)) / 38.5"),
+        "F5": algebraic("UA2 * (0.507 * P2 + 55 - T200) / (1 + UA2 / (0.14 * F200)) / 38.5", UA2=6.84),
     }
     # The published 194.7 and 208 are rounded, and would let the level drift.
     inputs = {
@@ -68,9 +64,9 @@ def van_de_vusse(*, dt: float | str = "18s") -> Reference:
             params={"Tin": 130, "kw": 4032},
         ),
         "TK": Physics("(Qd + kw * 0.215 * (TR - TK)) / (5 * 2)"),
-        "r1": _value("beta * 1.287e12 * exp(-9758.3 / (TR + 273.15)) * CA", beta=1),
-        "r2": _value("1.287e12 * exp(-9758.3 / (TR + 273.15)) * CB"),
-        "r3": _value("9.043e9 * exp(-alpha * 8560 / (TR + 273.15)) * CA^2", alpha=1),
+        "r1": algebraic("beta * 1.287e12 * exp(-9758.3 / (TR + 273.15)) * CA", beta=1),
+        "r2": algebraic("1.287e12 * exp(-9758.3 / (TR + 273.15)) * CB"),
+        "r3": algebraic("9.043e9 * exp(-alpha * 8560 / (TR + 273.15)) * CA^2", alpha=1),
     }
     inputs = {"F": 18.83, "Qd": -4495.7}
     model = Plant(blocks, dt=dt, time_unit="h").as_designed(inputs | {"CA": 1.23, "CB": 0.9, "TR": 134.1, "TK": 129.0})

@@ -7,8 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...subnets import Physics
 from ...subnets.errors import finite, whole
 from ..model import Model
+
+
+def algebraic(equation: str, **params: float) -> Physics:
+    return Physics(equation, params=params, algebraic=True)
 
 
 class Trial(NamedTuple):

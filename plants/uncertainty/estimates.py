@@ -10,10 +10,11 @@ import pandas as pd
 import scipy
 
 from ...subnets import CalandriaError
-from ...subnets.arrays import float64, one_blas_thread
+from ...subnets.compiling import float64
 from ...subnets.errors import finite, listed
 from ...subnets.graph.system import System, declared
 from ...subnets.graph.tape import Record
+from ...subnets.threads import one_blas_thread
 from ...subnets.training.data import measured_share
 from ...subnets.training.objectives.calibration import Calibration
 from ...subnets.training.options import Training

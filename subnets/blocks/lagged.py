@@ -9,7 +9,8 @@ from itertools import compress
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Flags, Floats, times
+from ..arrays import Array, Flags, Floats
+from ..compiling import times
 from ..errors import StructureError, listed, whole
 from ..frozen import Frozen
 from .block import Block, Kernel, Outputs, Parameter, Tap
@@ -64,6 +65,14 @@ def _usable(x: Floats, y: Floats) -> tuple[Flags, Flags]:
             break
         taps[worst] = False
     return measured & present[:, taps].all(1), taps
+
+
+def _named_for(taps: Sequence[Tap]) -> str:
+    """The one signal that they have in common, or else the one instant."""
+    signal, lag = taps[0]
+    if all(tap.signal == signal for tap in taps):
+        return signal
+    return f"t − {lag}" if lag else "t"
 
 
 @dataclass(frozen=True)
@@ -139,16 +148,7 @@ class Lagged(Block):
         taps, traces, counts = self.taps(outputs), {}, Counter()
         activities = np.tanh(x @ values["hidden"].T + values["threshold"]).T
         for seen, trace in zip(self.parameters(outputs)["hidden"].mask, activities, strict=True):
-            signals, lags = ({*part} for part in zip(*compress(taps, seen), strict=True))
-            name = (
-                "neuron"
-                if seen.all()
-                else min(signals)
-                if len(signals) == 1
-                else f"t − {min(lags)}"
-                if min(lags)
-                else "t"
-            )
+            name = "neuron" if seen.all() else _named_for(list(compress(taps, seen)))
             counts[name] += 1
             traces[name, counts[name]] = trace
         return {f"{name} ({i})" if counts[name] > 1 else name: trace for (name, i), trace in traces.items()}

@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, within
+from ..arrays import Array, Floats
+from ..compiling import within
 from ..errors import StructureError, finite, require_known
 from ..expression import Expression
 from ..frozen import Frozen

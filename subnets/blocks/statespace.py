@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, bridged, times
+from ..arrays import Array, Floats, bridged
+from ..compiling import times
 from ..errors import DataError, StructureError, listed, whole
 from .block import Block, Kernel, Outputs, Parameter, Tap
 from .dense import MAX_HIDDEN

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, within
+from ..arrays import Array
 from ..blocks.block import Kernel, Outputs
+from ..compiling import within
 
 Key = tuple[Outputs, str]
 """A parameter array: the block that owns it, or () when it is shared, and its name."""

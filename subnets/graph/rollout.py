@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import Array, Floats, float64, padded, with_small_loops
+from ..arrays import Array, Floats, padded
+from ..compiling import float64, with_small_loops
 from .kernels import Integrator
 from .program import Program
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from ..arrays import Array, bucket, compiled, float64
+from ..arrays import Array, bucket
+from ..compiling import compiled, float64
 from ..errors import FitError
 from .kernels import Integrator
 from .program import Group, take

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, float64
+from ..arrays import Flags, Floats, Ints
 from ..blocks.block import Tap
+from ..compiling import float64
 from .rollout import Run, rollout, run
 from .system import System
 from .wiring import Graph

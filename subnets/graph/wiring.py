@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from ..arrays import float64
 from ..blocks.block import OPEN, Block, Outputs, Tap
 from ..blocks.physics import Physics
+from ..compiling import float64
 from ..errors import StructureError, listed
 from ..expression import Expression
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import bridged, float64
+from ..arrays import bridged
 from ..blocks.block import Outputs
+from ..compiling import float64
 from ..errors import DataError, suggestion
 from ..expression import Expression
 from ..graph.system import Scale, System, declared
@@ -57,6 +58,11 @@ def rows_of(record: Record, start: int, end: int) -> Record:
     return {name: series[max(start, 0) : end] for name, series in record.items()}
 
 
+def by_content(records: Sequence[Record], outputs: Outputs) -> list[Record]:
+    """So that the order in which they were given does not matter."""
+    return sorted(records, key=lambda record: [length(record), *(np.nansum(record[name]) for name in outputs)])
+
+
 def hold_out(
     outputs: Outputs, warmup: int, records: Sequence[Record], fold: int = 0, folds: int = 1
 ) -> tuple[list[Record], list[Record]]:
@@ -72,9 +78,7 @@ def hold_out(
             for group, rows in ((train, ~is_held), (stop, is_held)):
                 group.append({name: series[rows] for name, series in record.items()})
     elif 2 * _HELD_OUT * max(map(length, records)) <= sum(map(length, records)):
-        # By content, so that the order in which they were given does not matter.
-        ranked = sorted(records, key=lambda record: (length(record), np.nansum(record[outputs[0]])))
-        for i, record in enumerate(ranked):
+        for i, record in enumerate(by_content(records, outputs)):
             (stop if i % _HELD_OUT == fold * (_HELD_OUT - 1) // max(folds - 1, 1) else train).append(record)
     else:
         for record in records:

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Flags, Ints
 from ..graph.tape import Record, length
 from ..graph.wiring import Graph
+from .data import by_content
 
 _FOLDS = 5
 
@@ -42,8 +43,7 @@ def folds_of(graph: Graph, records: Sequence[Record]) -> Iterator[tuple[list[Rec
     def without(record: Record, hidden: Flags) -> Record:
         return {**record, **{n: np.where(own, np.nan, record[n]) for n, own in zip(graph.outputs, hidden, strict=True)}}
 
-    # By content, so that the order in which they were given does not matter.
-    records = sorted(records, key=lambda record: [length(record), *(np.nansum(record[name]) for name in graph.outputs)])
+    records = by_content(records, graph.outputs)
     scored = [_scored(graph, record) for record in records]
     parts = list(zip(records, scored, _owners(graph, records, scored), strict=True))
     for fold in range(_FOLDS):

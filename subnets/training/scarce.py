@@ -11,10 +11,12 @@ from itertools import islice
 
 import numpy as np
 
-from ..arrays import Flags, Floats, float64, one_blas_thread
+from ..arrays import Flags, Floats
+from ..compiling import float64
 from ..graph.system import System
 from ..graph.tape import Record
 from ..progress import track
+from ..threads import one_blas_thread
 from .derivatives.implicit import Implicit
 from .folds import folds_of
 from .objectives.objective import Objective, Point

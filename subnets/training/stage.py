@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, float64, one_blas_thread, squared_errors
+from ..arrays import Floats, squared_errors
+from ..compiling import float64
 from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
 from ..graph.start import tape_of
 from ..graph.system import System
 from ..graph.tape import Record, Tape
 from ..progress import track
-from ..threads import side_by_side
+from ..threads import one_blas_thread, side_by_side
 from .data import is_dense, with_bridged_inputs
 from .derivatives.slopes import Rows
 from .objectives.objective import Objective, Point

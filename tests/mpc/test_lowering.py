@@ -9,7 +9,7 @@ from calandria.mpc.lowered.lowering import lower
 from calandria.plants import Plant
 from calandria.plants.reference import evaporator
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace, StructureError
-from calandria.subnets.arrays import compiled, float64
+from calandria.subnets.compiling import compiled, float64
 from calandria.subnets.graph.start import line_at
 
 GRAPHS = {

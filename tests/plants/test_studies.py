@@ -12,7 +12,7 @@ from calandria.mpc import CV, MV, Controller, closed_loop, monte_carlo, sweep
 from calandria.plants import Plant, explain, study
 from calandria.plants.studies.cases import Case, fingerprint, run_cases
 from calandria.subnets import ARX, CalandriaError, Dense, Local, Physics
-from calandria.subnets.arrays import float64
+from calandria.subnets.compiling import float64
 from calandria.subnets.training.objectives.objective import Objective
 from calandria.subnets.training.stage import tapes
 from distributed import Client

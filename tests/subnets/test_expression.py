@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 from calandria.subnets import StructureError
-from calandria.subnets.arrays import float64
+from calandria.subnets.compiling import float64
 from calandria.subnets.expression import Expression
 from hypothesis import given
 from hypothesis import strategies as st

@@ -8,7 +8,7 @@ import pytest
 import scipy.linalg
 from calandria.plants import Plant
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
-from calandria.subnets.arrays import compiled, float64
+from calandria.subnets.compiling import compiled, float64
 from calandria.subnets.graph.rollout import traced
 from calandria.subnets.training.objectives.objective import Objective
 from calandria.subnets.training.stage import tapes

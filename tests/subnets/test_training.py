@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from calandria.plants import Plant, compare
 from calandria.subnets import ARX, CalandriaError, DataError, Dense, FitError, Local, Physics, StateSpace, progress
-from calandria.subnets.arrays import float64
+from calandria.subnets.compiling import float64
 from calandria.subnets.training.objectives.objective import Objective
 from calandria.subnets.training.stage import tapes
 from rich.console import Console

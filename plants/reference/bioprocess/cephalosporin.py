@@ -7,7 +7,7 @@ import numpy as np
 from ....subnets import Dense, Physics
 from ...model import Model
 from ...plant import Plant
-from ..reference import Trial
+from ..reference import Trial, algebraic
 from .runs import Seed, sampled, timeline
 
 DT, HOURS = "30min", 150
@@ -19,18 +19,14 @@ _AIR = 3 * 60 / 22.414  # mol/h
 _RUNS = ((0.005, 0.01), (0.1, 0.01), (0.3, 0.01325), (1, 0.012), (0.03, 0.01075))
 
 
-def _value(equation: str, **params: float) -> Physics:
-    return Physics(equation, params=params, algebraic=True)
-
-
 @functools.cache
 def simulator() -> Model:
     """Biomass Cx, glucose Cs and product Cp. `a` is the cells' adaptation, and E an enzyme that glucose represses."""
     flow = f"({_AIR} + V * (CER - OUR))"
     blocks = {
-        "mu": _value("mu_max * a * Cs / (0.05 * Cx + Cs)", mu_max=0.06),
-        "mu_p": _value("9e-4 * E * Cs / (0.01 + Cs)"),
-        "uptake": _value("(mu / 0.51 + 1.2e-3 * Cs / (0.01 + Cs)) * Cx"),
+        "mu": algebraic("mu_max * a * Cs / (0.05 * Cx + Cs)", mu_max=0.06),
+        "mu_p": algebraic("9e-4 * E * Cs / (0.01 + Cs)"),
+        "uptake": algebraic("(mu / 0.51 + 1.2e-3 * Cs / (0.01 + Cs)) * Cx"),
         "Cx": Physics("(mu - kd - feed / V) * Cx", params={"kd": 0.002}, initial=START["Cx"]),
         "Cs": Physics("feed / V * (100 - Cs) - uptake", low=0, initial=START["Cs"]),
         "Cp": Physics("mu_p * Cx - (1e-4 + feed / V) * Cp", initial=START["Cp"]),
@@ -38,10 +34,10 @@ def simulator() -> Model:
         "a": Physics("0.2 * a * (1 - a)", initial=0.1),
         "E": Physics("0.1 * (1 / (1 + Cs^2) - E)", initial=0),
         # Carbon and electron balances, in mol/L/h.
-        "CER": _value("uptake / 30.03 - (mu - kd) * Cx / 24.63 - mu_p * Cx / 25.96"),
-        "OUR": _value("uptake / 30.03 - (4.2 * (mu - kd) * Cx / 24.63 + 3.5 * mu_p * Cx / 25.96) / 4"),
-        "CO2": _value(f"100 * (0.0004 * {_AIR} + V * CER) / {flow}"),
-        "O2": _value(f"100 * (0.2095 * {_AIR} - V * OUR) / {flow}"),
+        "CER": algebraic("uptake / 30.03 - (mu - kd) * Cx / 24.63 - mu_p * Cx / 25.96"),
+        "OUR": algebraic("uptake / 30.03 - (4.2 * (mu - kd) * Cx / 24.63 + 3.5 * mu_p * Cx / 25.96) / 4"),
+        "CO2": algebraic(f"100 * (0.0004 * {_AIR} + V * CER) / {flow}"),
+        "O2": algebraic(f"100 * (0.2095 * {_AIR} - V * OUR) / {flow}"),
     }
     return Plant(blocks, dt=DT, time_unit="h", substeps=8).as_designed({"feed": 0.01})
 

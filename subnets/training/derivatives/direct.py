@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...arrays import Array, Floats, Ints, with_small_loops
+from ...arrays import Array, Floats, Ints
+from ...compiling import with_small_loops
 from ...graph.program import Program, take
 from ...graph.rollout import Run, is_small, piece_of
 from ..windows import Windows

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from ...arrays import Array, Floats, Ints, compiled
+from ...arrays import Array, Floats, Ints
+from ...compiling import compiled
 from ...graph.program import Program
 from ...graph.rollout import Run, traced
 from ..windows import Windows

@@ -21,7 +21,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...arrays import Array, Floats, Ints, compiled, padded
+from ...arrays import Array, Floats, Ints, padded
+from ...compiling import compiled
 from ...graph.program import Group, Program, take
 from ...graph.rollout import PIECE, Run
 from ...threads import CORES, side_by_side
@@ -136,7 +137,7 @@ def _forward(shift: Array, owners: Array, slope: Array, factors: Array, entries:
 
 @compiled
 def _prepared(program: Program, packed: Array, theta: Array, windows: Windows, run: Run) -> Array:
-    """The factors ``[pieces, lanes, time, ...]``, and the local derivatives ``[pieces, signals, most, lanes, time]``."""
+    """Factors ``[pieces, lanes, time, ...]``, and local derivatives ``[pieces, signals, most, lanes, time]``."""
     parameters, (lanes, rows, _) = program.gather(theta), run.rows.shape
     derivatives = jax.vmap(jax.vmap(lambda *row: local_derivatives(program, parameters, *row)))
     local, gains = derivatives(run.rows, run.lines, windows.exogenous, windows.forced)
@@ -184,7 +185,8 @@ def normal_equations(
 
     def swept(job: tuple[Array, int]) -> tuple[int, Floats, Floats]:
         prepared, i = job
-        return i, *map(np.asarray, _share(program.shift, owners[i], entries[i], prepared))
+        half, gradient = _share(program.shift, owners[i], entries[i], prepared)
+        return i, np.asarray(half), np.asarray(gradient)
 
     parts = [
         jax.tree.map(itemgetter(slice(first, first + together)), (windows, run))

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...arrays import Array, Flags, Floats, Ints, compiled
+from ...arrays import Array, Flags, Floats, Ints
+from ...compiling import compiled
 from ...graph.program import Program
 from ...graph.rollout import Run
 from ...threads import side_by_side

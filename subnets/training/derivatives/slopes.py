@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...arrays import Array, Ints, compiled
+from ...arrays import Array, Ints
+from ...compiling import compiled
 from ...graph.program import Program, take
 from .normal import flat, local_derivatives
 

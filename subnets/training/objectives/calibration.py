@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ...arrays import Array, Floats, Ints
 from ...graph.rollout import Run
@@ -47,9 +46,12 @@ class Calibration(Objective):
         is_guessed = np.any([tape.unknown for tape in self._tapes], axis=0) & (not graph.states)
         # A start that the runs share, or that is just zero, comes from their recipe and not from a noisy reading.
         starts = np.array([tape.start for tape in self._tapes])
-        is_recipe = [np.mean(pd.Index(column).duplicated(False) | (column == 0)) > 0.5 for column in starts.T]
+        tallies = [np.unique_counts(column) for column in starts.T]
+        is_recipe = np.array(
+            [counts[(counts > 1) | (values == 0)].sum() > len(starts) / 2 for values, counts in tallies]
+        )
         is_whole = all(len(tape.readings) <= self._batches[0][0].forced.shape[1] for tape in self._tapes)
-        return np.flatnonzero(is_rate & (self._counts > 0) & ~(np.array(is_recipe) & is_whole) | is_guessed)
+        return np.flatnonzero(is_rate & (self._counts > 0) & ~(is_recipe & is_whole) | is_guessed)
 
     @cached_property
     def _seeds(self) -> Floats:

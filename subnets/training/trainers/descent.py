@@ -7,7 +7,8 @@ import numpy as np
 import optax
 import scipy
 
-from ...arrays import Floats, compiled
+from ...arrays import Floats
+from ...compiling import compiled
 from ..derivatives.implicit import squares
 from ..objectives.objective import Objective, Point
 from ..windows import Windows

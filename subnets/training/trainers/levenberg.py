@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
-from ...arrays import Floats, lapack
+from ...arrays import Floats
 from ..derivatives.implicit import Implicit
 from ..objectives.objective import Objective, Point
 

@@ -1,0 +1,82 @@
+"""How our functions are given to JAX. Its settings change only while they run."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from .arrays import Array
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def float64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Run `function` with JAX in double precision."""
+
+    @functools.wraps(function)
+    def scoped(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return scoped
+
+
+# Compiling takes longer than most fits. XLA's older emitters need little more than half as long, and run as fast.
+_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
+compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_COMPILER)
+"""`jax.jit`, for a function that is not called inside another."""
+
+
+def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: set_xla_metadata(jax.jit(function)(*given), xla_cpu_small_call="true", inlineable="false")
+
+
+def with_small_loops(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile ``function(wrap, *arguments)``, to be called as ``(is_small, *arguments)``.
+
+    XLA dispatches each operation of each step of a loop, which takes longer than a small one does. For small arguments,
+    `wrap` asks it to make one piece of machine code of a function. It cannot where it would use a library inside.
+    """
+    forms = [compiled(functools.partial(function, wrap)) for wrap in (lambda loop: loop, _as_one_kernel)]
+
+    def call(is_small: bool, *arguments: Any) -> Any:
+        try:
+            return forms[-is_small](*arguments)
+        except jax.errors.JaxRuntimeError:
+            del forms[1:]
+            return forms[0](*arguments)
+
+    return call
+
+
+def times(matrix: Array, vector: Array) -> Array:
+    """``matrix @ vector`` over any leading axes, for a block's kernel.
+
+    As sums of products it fuses into the loop over time, where tiny matrix products would each be a library call.
+    Its derivatives are taken for many rows at once, and there the library is the faster.
+    """
+    if not matrix.size:  # a layer with no neurons needs no tracing
+        return np.zeros(np.broadcast_shapes(matrix.shape[:-1], (*vector.shape[:-1], 1)))
+    return _times(matrix, vector)
+
+
+@jax.custom_jvp
+def _times(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector[..., None, :]).sum(-1)
+
+
+_times.defjvps(
+    lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", change, vector),
+    lambda change, _, matrix, vector: jnp.einsum("...ij,...j->...i", matrix, change),
+)
+
+
+def within(values: Array, low: Array, high: Array) -> Array:
+    """`jnp.clip` halves the slope of a value that lies just on its limit, as a product at the start of a batch does."""
+    values = jnp.where(values < low, low, values) if np.isfinite(low).any() else values
+    return jnp.where(values > high, high, values) if np.isfinite(high).any() else values
