@@ -94,8 +94,18 @@ def _slice(x: Array, *, start_indices: Any, limit_indices: Any, strides: Any) ->
     return x[(*map(slice, start_indices, limit_indices, strides or [None] * x.ndim), ...)]
 
 
-# The commonest moves, which JAX would compile for every shape.
+def _gather(x: Array, indices: Array, *, dimension_numbers: Any, mode: Any, **_: Any) -> Array:
+    is_plain = x.ndim == 1 and not dimension_numbers.offset_dims and mode.name == "PROMISE_IN_BOUNDS"
+    return x.take(indices[..., 0], mode="clip") if is_plain else None
+
+
+# The commonest operations on numbers, which JAX would compile for every shape. None leaves one to JAX after all.
 _IN_NUMPY: dict[str, Callable[..., Array]] = {
+    "convert_element_type": lambda x, *, new_dtype, **_: x.astype(new_dtype),
+    "gather": _gather,
+    "mul": lambda a, b, **_: a * b,
+    "reshape": lambda x, *, new_sizes, dimensions, **_: None if dimensions else x.reshape(new_sizes),
+    "tanh": lambda x, **_: np.tanh(x),
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
     "slice": _slice,
@@ -140,8 +150,10 @@ def _dot(left: Array, right: Array, dimension_numbers: Any) -> Array:
 
 
 def _bind(equation: Any, operands: Sequence[Array]) -> list[Array]:
-    if equation.primitive.name in _IN_NUMPY:
-        return [_IN_NUMPY[equation.primitive.name](*operands, **equation.params)]
+    shortcut = _IN_NUMPY.get(equation.primitive.name)
+    with np.errstate(all="ignore"):
+        if shortcut and (result := shortcut(*operands, **equation.params)) is not None:
+            return [np.asarray(result)]
     result = equation.primitive.bind(*operands, **equation.params)
     return [np.asarray(part) for part in (result if equation.primitive.multiple_results else [result])]
 

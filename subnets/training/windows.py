@@ -17,7 +17,7 @@ from ..graph.system import System
 from ..graph.tape import Tape
 from ..graph.wiring import Graph
 
-_LANES = 16
+_LANES, _PHYSICS_LANES = 16, 4  # a lane of Runge–Kutta steps costs too much to be a spare one
 _SHORT_RUN, _SHORT_SHARE = 8, 0.2  # its rows, and its share of the weight
 _SHORT_WINDOWS, _MOST_SKIPPED = 8, 4  # a long record has short runs in only some of its windows
 Kind = Literal["long and short", "long", "one step", "whole", "pinned"]
@@ -90,7 +90,7 @@ def batches(
     """Batches of one shape, each with the number of its lanes that are real. Whole records have no `window`."""
     longest = bucket(max(len(tape.readings) for tape in tapes))
     size, kind = min(PIECE if window == 1 else window or longest, longest), "one step" if window == 1 else kind
-    lanes = _LANES if window else min(bucket(len(tapes)), _LANES)
+    lanes = _PHYSICS_LANES if kind == "long" else _LANES if window else min(bucket(len(tapes)), _LANES)
     if size > PIECE:
         size = -(-size // piece_of(system.program, lanes)) * piece_of(system.program, lanes)
     windows = [one for tape in tapes for one in _cut(system, tape, size, theta, kind)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...arrays import Array, Floats, Ints
 from ...graph.rollout import Run
+from ...threads import side_by_side
 from ..derivatives.direct import sensitivities
 from .objective import Objective, Point
 
@@ -101,15 +102,17 @@ class Calibration(Objective):
         """``[batches, lanes, 2, m, m]``, of the sensitivities and last the errors; then also weighted by the errors."""
         theta, dense, m = self.theta(point.x), self._curvature.sparsity.dense, len(self.free) + len(self._shifted) + 1
         grams = np.zeros((len(self._batches), len(point.runs[0].rows), 2, m, m))
-        for own, (windows, count), run, (errors, _) in zip(
-            grams, self.weighted(), point.runs, self._errors(point.runs), strict=True
-        ):
+
+        def fill(batch: Array) -> None:
+            own, (windows, count), run, (errors, _) = batch
             for place, slopes in sensitivities(self.program, dense, theta, windows, run, count, self._seeds):
                 weights, error = windows.weights[place][..., None], errors[place][..., None]
                 both = np.where(weights > 0, np.concatenate([slopes, error], -1), 0)
                 for i, roots in enumerate((np.sqrt(weights), weights * error)):
                     flat = (roots * both).reshape(count, -1, m)
                     own[:count, i] += flat.swapaxes(1, 2) @ flat
+
+        list(side_by_side(fill, zip(grams, self.weighted(), point.runs, self._errors(point.runs), strict=True)))
         return grams
 
     def _eliminated(self, point: Point) -> tuple[Floats, Floats, Floats]:
