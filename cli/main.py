@@ -7,7 +7,7 @@ import typer
 from ..subnets.errors import CalandriaError
 from . import process
 from .commands import control, data, judging, planning, running, scoring, studying, training
-from .commands.common import ListingCommand
+from .commands.common import ListingCommand, with_hint
 
 app = typer.Typer(
     add_completion=False,
@@ -63,5 +63,5 @@ def main() -> None:
     try:
         app()
     except (CalandriaError, OSError) as error:
-        typer.secho(f"Error: {error}", err=True, fg="red")
+        typer.secho(with_hint(f"Error: {error}"), err=True, fg="red")
         raise SystemExit(1) from None

@@ -252,7 +252,9 @@ class Model:
         logs, graph = frames(log).values(), self.system.graph
         first, longest = max(graph.warmup - 1, 0), max(map(len, logs))
         if whole(up_to, "up_to", 1) >= longest - first:
-            raise CalandriaError(f"A log of {longest} rows allows up_to={longest - first - 1} at most, not {up_to}.")
+            raise CalandriaError(
+                f"up_to={up_to} needs a log of {first + up_to + 1} rows, warm-up included, and this has {longest}."
+            )
         totals = np.zeros((2, up_to, len(graph.row)))
         for tape in (self._tape(frame, max(graph.warmup - graph.memory, 1), initial) for frame in logs):
             for n, time, ahead in tape.ahead(self.system, up_to, first):

@@ -1,6 +1,7 @@
 """Options and output that the commands share. Nothing heavy is imported until a command runs."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -97,10 +98,16 @@ def require_ending(path: Path | None, option: str, *endings: str) -> None:
         raise CalandriaError(f"The file for {option} must end in {' or '.join(endings)}, and {path} does not.")
 
 
+def with_hint(message: str) -> str:
+    """The library's messages name a reading option as a keyword."""
+    option = re.search(r"\b[Ss]et (dayfirst|decimal|separator|time|names|sheet|encoding)=", message)
+    return f"{message} (Give it as --read {option[1]}=..., or under [data] in the project.)" if option else message
+
+
 def say(lines: Iterable[str]) -> None:
     """Remarks go to standard error, and leave standard output to the result."""
     for line in lines:
-        typer.echo(line, err=True)
+        typer.echo(with_hint(line), err=True)
 
 
 def show(parts: Sequence["str | pd.DataFrame"], result: Any, as_json: bool) -> None:

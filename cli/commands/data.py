@@ -16,7 +16,9 @@ from .common import (
     reading_options,
     require_ending,
     require_free,
+    say,
     show,
+    with_hint,
 )
 from .workers import Scheduler, Workers, executor_for
 
@@ -32,7 +34,7 @@ def inspect(
 
     found = inspect_log(read_log(log, **reading_options(read)))
     result = {"sampling": found.sampling, "signals": found.signals.to_dict("index"), "notes": found.notes}
-    show([found.sampling, exact(found.signals), "\n".join(found.notes)], result, as_json)
+    show([found.sampling, exact(found.signals), "\n".join(map(with_hint, found.notes))], result, as_json)
 
 
 def init(
@@ -52,6 +54,9 @@ def init(
         typer.Option(metavar="KIND...", help="Try only these of ARX, StateSpace and Dense. ARX alone is quickest."),
     ] = None,
     nonlinear: Annotated[bool, typer.Option("--nonlinear/--linear", help="Whether to try nets.")] = True,
+    control: Annotated[
+        bool, typer.Option(help="Whether to add a controller. Without one, it is a soft sensor or a forecast model.")
+    ] = True,
     seed: Annotated[int, typer.Option(min=0, help="For the nets' starting weights.")] = 0,
     out: Annotated[Path, typer.Option(help="The project file to write.")] = DEFAULT_PROJECT,
     workers: Workers = None,
@@ -72,7 +77,8 @@ def init(
     for path in logs:
         # On Windows, a file on another drive has no relative path.
         near = os.path.relpath(path, out.parent) if path.resolve().drive == out.resolve().drive else path.resolve()
-        frames[Path(near).as_posix()] = read_log(path, **reading)
+        frames[Path(near).as_posix()] = log = read_log(path, **reading)
+        say(f"{path.name}: {note}" for note in log.attrs["notes"])
     columns = dict.fromkeys(name for frame in frames.values() for name in frame)
     inputs, outputs = columns_meant(inputs, columns), columns_meant(outputs, columns)
     if not inputs or not outputs:
@@ -90,7 +96,9 @@ def init(
         **({"kinds": ",".join(kinds).split(",")} if kinds else {}),
     }
     with executor_for(workers, scheduler) as executor:
-        text, model = starter(frames, inputs, outputs, reading, search | {"executor": executor}, dt=dt, keep=keep)
+        search["executor"] = executor
+        text, model, done = starter(frames, inputs, outputs, reading, search, control=control, dt=dt, keep=keep)
+    say(done)
     write(out, text)
     structure, tried = model.plant.structure, candidates(model)
     notes = [

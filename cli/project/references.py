@@ -43,7 +43,7 @@ def _project(name: str, reference: Reference, logs: Mapping[str, pd.DataFrame]) 
         block = {"kind": "StateSpace", "reads": inputs, "states": 6, "hidden": 4, "members": 3}
         tables["blocks"] = {"product": {"outputs": ["x3", "Q3", "T2"], **block}}
     else:
-        tables = control_tables(logs["train"], inputs, ["T2", "L2", "Q0", "L1", "L3"], 20)
+        tables = control_tables(logs["train"], inputs, ["T2", "L2", "Q0", "L1", "L3"], 20, reference.nominal)
         tables["blocks"] = {signal: {"kind": "Local", "reads": reads, "lags": 3} for signal, reads in READS.items()}
     return project_text(plant=name, runs=[{"files": [f"{use}.csv"], "use": use} for use in logs], dt=plant.dt, **tables)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,10 +13,12 @@ import numpy as np
 import pandas as pd
 
 from ...plants import Model, Plant, discover, fitness, prepare
+from ...plants.discovery.discover import LEAST_ROWS
 from ...plants.kinds import table_of
 from ...plants.plant import outputs_of
 from ...subnets import CalandriaError
 from ...subnets.errors import listed
+from ...subnets.graph.start import settle
 from .data import hold_out
 from .file import VALIDATION
 
@@ -48,8 +51,15 @@ def _tidy(value: float, span: float, way: Any = np.round) -> float:
     return float(f"{way(round(value / unit, 6)) * unit:.12g}")
 
 
-def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str], horizon: int) -> dict[str, Any]:
-    """Bounds within the logged range, and one modest setpoint change for each of the first outputs."""
+def control_tables(
+    log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str], horizon: int, rest: Mapping[str, float]
+) -> dict[str, Any]:
+    """Bounds within the logged range, and for each of the first outputs a modest setpoint change from its `rest`."""
+    means = log[list(outputs)].mean()
+    first = (
+        pd.Series(dict(rest), dtype=float).reindex(outputs).fillna(means).clip(log[outputs].min(), log[outputs].max())
+    )
+    inward = np.copysign(log[list(outputs)].std() / 3, means - first)
     spans = (log[[*inputs, *outputs]].max() - log[[*inputs, *outputs]].min()).to_dict()
     mv = {}
     for name in inputs:
@@ -60,11 +70,10 @@ def control_tables(log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[s
             "max_move": _tidy(span / 10, span),
         }
     # More setpoints than inputs could not all be met.
-    cv = {name: {"setpoint": _tidy(log.loc[:, name].mean(), spans[name])} for name in outputs[: len(inputs)]}
+    cv = {name: {"setpoint": _tidy(first[name], spans[name])} for name in outputs[: len(inputs)]}
     phase = horizon + min(horizon, 60)
     steps = {
-        name: {10 + phase * i: _tidy(cv[name]["setpoint"] + log.loc[:, name].std() / 3, spans[name])}
-        for i, name in enumerate(list(cv)[:3])
+        name: {10 + phase * i: _tidy(first[name] + inward[name], spans[name])} for i, name in enumerate(list(cv)[:3])
     }
     return {
         "horizon": horizon,
@@ -104,9 +113,14 @@ def starter(
     outputs: Sequence[str],
     reading: Mapping[str, Any],
     search: Mapping[str, Any],
+    *,
+    control: bool,
     **options: Any,
-) -> tuple[str, Model]:
-    """For `logs` by their paths from the project's folder. `search` has keywords of `discover`."""
+) -> tuple[str, Model, list[str]]:
+    """For `logs` by their paths from the project's folder. `search` has keywords of `discover`.
+
+    Returns the project's text, the model that was found, and what was done to the logs.
+    """
     runs: list[list[str]] = []
     for path, log in logs.items():
         # Dates tell where each file belongs. Without them, a file that repeats a signal starts another run.
@@ -128,9 +142,10 @@ def starter(
             f"Nothing can be learned from {listed(unusable)}: it is constant, empty or text. Leave it out."
         )
     longest = max(map(len, records))
-    if longest < 20:
+    if longest < (least := math.ceil(LEAST_ROWS / (1 - VALIDATION))):
         raise CalandriaError(
-            f"The longest unbroken record has {longest} rows, and a dynamic model needs at least 20. " + " ".join(notes)
+            f"The longest unbroken record has {longest} rows, and a dynamic model needs at least {least}. "
+            + " ".join(notes)
         )
     # The rows that `fit` will validate on must not choose the structure either.
     training = hold_out(records, VALIDATION, 0)[0]
@@ -139,19 +154,24 @@ def starter(
         raise CalandriaError(
             f"No output shows an effect of {listed(inputs)}. Check the names, or test the plant with larger steps."
         )
-    tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon)
+    rest = settle(model.system, {name: model.system.scales[name].centre for name in model.inputs})
+    tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon, rest) if control else {}
     data = {
         "runs": [{"files": run} for run in runs],
         "dt": options["dt"],
         "keep": options.get("keep"),
         "reading": reading,
     }
-    return project_text(
-        **data,
-        blocks=block_tables(model.plant),
-        loops=model.plant.loops,
-        notes=model.notes,
-        doubts=model.doubts,
-        seed=search["seed"],
-        **tables,
-    ), model
+    return (
+        project_text(
+            **data,
+            blocks=block_tables(model.plant),
+            loops=model.plant.loops,
+            notes=model.notes,
+            doubts=model.doubts,
+            seed=search["seed"],
+            **tables,
+        ),
+        model,
+        list(dict.fromkeys(notes)),
+    )

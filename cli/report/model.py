@@ -28,11 +28,16 @@ def verdict(result: Validation, is_held_out: bool, control: Fitness | None) -> l
     )
     how, plain = ("Running free over", "holding the last value") if result.horizons else ("On", "the training mean")
     lines = [f"{how} {rows}, the model's MSE is {score[MODEL]:.3g} of the training variance."]
+    late = []
     baselines = {name: words for name, words in ((LINEAR, LINEAR), (BASELINE, plain)) if name in score}
     lines[0] += "".join(f" {words[0].upper()}{words[1:]} gives {score[name]:.3g}." for name, words in baselines.items())
     for name, words in reversed(baselines.items()):
         if len(worse := rmse.index[rmse[MODEL] > 1.1 * rmse[name]]):
             lines.append(f"It is worse than {words} on {listed(worse, 8)}.")
+    for name in result.horizons.get(MODEL, ()):
+        if len(steps := (own := result.horizons[MODEL][name]).index[own > 1.25 * result.horizons[BASELINE][name]]):
+            late.append(f"{name!r} ({min(steps)} to {max(steps)} steps ahead)")
+    lines += [f"Holding the last value forecasts better for {', '.join(late[:8])}."] * bool(late)
     if len(poor := scaled.index[scaled[MODEL] > 0.5]):
         lines.append(
             f"It explains less than half of {listed(poor, 8)}. Look for a missing input or a longer dead time."

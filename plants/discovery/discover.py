@@ -30,7 +30,7 @@ from .screening import Proposal, propose
 from .search import KINDS, Search
 
 MAX_SIGNALS = 200
-_LEAST_ROWS, _MOST_ROWS, _STRETCH = 20, 30_000, 5000
+LEAST_ROWS, _MOST_ROWS, _STRETCH = 20, 30_000, 5000
 _SETTLING = 16  # rows of warm-up beyond the longest lag
 
 
@@ -125,9 +125,9 @@ def discover(
         readings = np.concatenate([record[name] for record in material.raw])
         if not measured_share(name, material.raw) or np.nanmin(readings) == np.nanmax(readings):
             raise DataError(f"Nothing can be learned about {name!r}: it is constant or empty. Leave it out.")
-    if (longest := max(map(length, material.raw))) < _LEAST_ROWS:
+    if (longest := max(map(length, material.raw))) < LEAST_ROWS:
         raise DataError(
-            f"The longest unbroken record has {longest} rows, and a dynamic model needs at least {_LEAST_ROWS}."
+            f"The longest unbroken record has {longest} rows, and a dynamic model needs at least {LEAST_ROWS}."
         )
 
     with one_blas_thread():

@@ -179,12 +179,12 @@ class Fitness:
             for name, row in zip(self.outputs, self.responses[MEAN].integrates & self._matters.to_numpy(), strict=True)
             if row.any()
         ]:
-            found.append(f"{listed(ramps)} integrates, or is too slow to tell. Its gains are given for each sample.")
+            found.append(f"Integrating, or too slow to tell, and so with gains for each sample: {listed(ramps)}.")
         poor = self.excitation[
             (self.excitation["independent changes"] < FEW_CHANGES) | (self.excitation["own share"] < _LITTLE_OWN)
         ]
         if len(poor):
-            found.append(f"{listed(poor.index)} is poorly excited, so its gains are rough.")
+            found.append(f"The gains from {listed(poor.index)} are rough, for lack of excitation.")
         if len(self.training) < _FEW_SETTLINGS * self.settling:
             found.append(
                 f"The log covers fewer than {_FEW_SETTLINGS} settling times, so the steady gains are extrapolated."

@@ -23,6 +23,8 @@ MISSING = re.compile(
     r"|no (data|sample|result|value|lab data)|i/o timeout|(comm|scan) (fail(ure)?|off|timeout)|calc (failed|off)"
     r"|pt created|configure|not connect(ed)?|intf shut|arc off-line|(over|under) ?range|out of serv(ice)?"
 )
+MAX_READING = 1e30
+"""Historians write 3.4e38 and the like for no reading."""
 _GROUP = "[ '’\u00a0\u202f]"
 
 

@@ -13,6 +13,7 @@ from ...subnets.errors import CalandriaError, DataError, require_known
 from ..clock import SECONDS_IN
 from ..keywords import keywords_of
 from . import cells, stamps
+from .cells import MAX_READING
 from .long import is_long, widened
 from .table import Table, read_table
 
@@ -151,7 +152,7 @@ def _values(column: Any, name: str, table: Table) -> Any:
             return values
         values[is_read] = column[is_read].astype(float)
         table.units[name] = table.units.get(name) or text.unit or ""
-    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+    return np.where(is_void, np.nan, values) if (is_void := np.abs(values) >= MAX_READING).any() else values
 
 
 def _clocks(table: Table, time: str | Literal[False] | None) -> list[tuple[list[str], list[str]]]:

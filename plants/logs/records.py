@@ -9,6 +9,7 @@ from ...subnets.arrays import Floats
 from ...subnets.errors import DataError, suggestion
 from ...subnets.graph.tape import Record
 from ..clock import MAX_INPUT_GAP, Clock
+from .cells import MAX_READING
 from .signals import sources, spans_time, with_signals
 
 Logs = pd.DataFrame | Sequence[pd.DataFrame]
@@ -28,7 +29,7 @@ def _column(frame: pd.DataFrame, name: str, label: str) -> Floats:
     if isinstance(column, pd.DataFrame):
         raise DataError(f"There are {column.shape[1]} columns named {name!r} in {label}. Keep one of them.")
     values = pd.Series(pd.to_numeric(column, errors="coerce")).to_numpy(float, na_value=np.nan)
-    if (bad := ~np.isfinite(values) & column.notna().to_numpy()).any():
+    if (bad := ~(np.abs(values) < MAX_READING) & column.notna().to_numpy()).any():
         row = int(bad.argmax())
         raise DataError(
             f"{name!r} holds {str(column.iloc[row])!r} at row {row} of {label}. Use a number, or NaN for no reading."

@@ -31,7 +31,7 @@ class Scale(NamedTuple):
         if not readings.size:
             return cls()
         centre, low, high = float(readings.mean()), float(readings.min()), float(readings.max())
-        return cls(centre, float(readings.std()) if high > low else abs(centre) or 1.0, low, high)
+        return cls(centre, (high > low and float(readings.std())) or abs(centre) or 1.0, low, high)
 
 
 class Free(NamedTuple):

@@ -13,6 +13,7 @@ from ..arrays import Floats, squared_errors
 from ..compiling import float64
 from ..graph.hidden import with_estimated_start
 from ..graph.kernels import Key
+from ..graph.rollout import in_pieces
 from ..graph.start import tape_of
 from ..graph.system import System
 from ..graph.tape import Record, Tape
@@ -23,6 +24,7 @@ from .derivatives.slopes import Rows
 from .objectives.objective import Objective, Point
 from .objectives.stability import Guard, sampled
 from .options import Training
+from .windows import batches
 
 # Held-out error often rises before a net has caught up with its linear path. So the iterations to wait for a better
 # one depend on how far the training error has fallen meanwhile: hardly, somewhat, or briskly.
@@ -65,6 +67,15 @@ def free_run_squares(system: System, theta: Floats, judged: Sequence[Tape], warm
 def free_run_error(system: System, theta: Floats, judged: Sequence[Tape]) -> float:
     squares, count = free_run_squares(system, theta, judged, system.graph.warmup).sum(1)
     return float(squares / max(count, 1))
+
+
+def windowed_error(system: System, judged: Sequence[Tape], window: int, theta: Floats) -> float:
+    squares, count, variances = 0.0, 0.0, system.spreads(system.graph.row) ** 2
+    for windows, _ in batches(system, judged, window, theta, "long and short"):
+        rows = in_pieces(system.program, theta, windows.line, windows.exogenous, windows.forced).rows
+        errors = np.where(windows.weights > 0, rows - windows.targets, 0)
+        squares, count = squares + (windows.weights * errors**2 / variances).sum(), count + windows.weights.sum()
+    return float(np.nan_to_num(squares, nan=np.inf) / max(count, 1))
 
 
 @float64
@@ -133,14 +144,22 @@ class Stage:
             return other if MARGIN * other.error < outcome.error else outcome
         return outcome
 
+    def _held_out(self, theta: Floats, stop: Sequence[Tape]) -> float:
+        """A free run has one start, which hidden states can suit by luck. So for them, windows count as much."""
+        error, window = free_run_error(self.system, theta, stop) if stop else np.inf, self.options.window
+        if not (np.isfinite(error) and window and self.system.graph.states):
+            return error
+        started = [with_estimated_start(self.system, tape, self.system.graph.warmup, theta) for tape in stop]
+        return float(np.sqrt(error * windowed_error(self.system, started, window, theta)))
+
     def _follow(
         self, objective: Objective, best: Point, points: Iterable[Point], stop: Sequence[Tape]
     ) -> tuple[Point, int]:
-        least = free_run_error(self.system, objective.theta(best.x), stop) if stop else np.inf
+        least = self._held_out(objective.theta(best.x), stop)
         training, waited, mark = [], 0, least
         for point in points:
             training.append(objective.level(point))
-            error = free_run_error(self.system, objective.theta(point.x), stop) if stop else np.inf
+            error = self._held_out(objective.theta(point.x), stop)
             waited, mark = (0, error) if error <= (1 - _PROGRESS) * mark else (waited + 1, mark)
             if error <= least:
                 best, least = point, error
