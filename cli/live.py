@@ -5,8 +5,10 @@ import csv
 import difflib
 import json
 import math
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -154,30 +156,35 @@ def _step(controller: Running, readings: Row, settings: Mapping[str, Row], elaps
     return result
 
 
-def serve(controller: Running, lines: Iterable[str], as_json: bool, constants: Mapping[str, float]) -> Iterator[str]:
-    """One answer for each line that is not blank, after the header."""
-    columns, before, result, waiting = _Columns(controller), None, {}, {}
+def serve(
+    controller: Running, lines: Iterable[str], as_json: bool, constants: Mapping[str, float], state: Path | None
+) -> Iterator[str]:
+    """One answer for each line that is not blank, after the header. It goes on from `state`, and keeps that fresh."""
+    columns, result, waiting = _Columns(controller), {}, {}
+    before, saved = (controller.restore(state), state.stat().st_mtime) if state and state.exists() else (None, math.nan)
     filled = (line for line in lines if line.strip())
     for row in _json_rows(filled) if as_json else _csv_rows(filled, columns):
         readings, settings, stamp, unit = columns.parted(row)
-        if not (result or as_json) and all(math.isnan(number(cell)) for cell in readings.values()):
+        is_first = not result
+        if is_first and not as_json and all(math.isnan(number(cell)) for cell in readings.values()):
             continue  # a row of units
         # Missed samples are waited out. A clock that jumps back, as in autumn, counts as one sample.
-        samples, is_first = (
-            (_gap(before, stamp, unit) if before and stamp is not None else math.nan) / controller.seconds,
-            not result,
-        )
+        gap = _gap(before, stamp, unit) if before and stamp is not None else math.nan
+        samples = (time.time() - saved if is_first and not gap > 0 else gap) / controller.seconds
         settings = waiting | {name: waiting.get(name, {}) | own for name, own in settings.items()}
-        if -0.5 < samples < 0.5:
+        if -0.5 < samples < 0.5 and not is_first:
             due = f"A row is due every {controller.seconds:g} s. The last answer stands, and settings wait."
             result |= {"status": "too early", "notes": due}
             waiting = {name: {key: v for key, v in own.items() if key != "age"} for name, own in settings.items()}
         else:
-            result, waiting = (
-                _step(controller, {**constants, **readings}, settings, round(samples) if 1 < samples < math.inf else 1),
-                {},
-            )
-            before = None if stamp is None else str(stamp)
+            elapsed = round(samples) if 1 < samples < math.inf else 1
+            result = _step(controller, {**constants, **readings}, settings, elapsed)
+            before, waiting = None if stamp is None else str(stamp), {}
+            try:
+                if state:
+                    controller.save(state, time=before)
+            except OSError as error:  # a full disk must not stop the control
+                result["notes"] = f"{result['notes']} {error.strerror}.".strip()
         if as_json:
             finite = {
                 key: None if value != value or value in (math.inf, -math.inf) else value

@@ -1,5 +1,6 @@
 """The `calandria` command. JAX and CasADi are imported inside the commands, so that --help is quick."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -63,5 +64,5 @@ def main() -> None:
     try:
         app()
     except (CalandriaError, OSError) as error:
-        typer.secho(with_hint(f"Error: {error}"), err=True, fg="red")
+        typer.secho(with_hint(re.sub(r"\[Errno \d+\] ", "", f"Error: {error}")), err=True, fg="red")
         raise SystemExit(1) from None

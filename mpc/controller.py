@@ -156,12 +156,13 @@ class Controller(Regulator):
         frame = pd.DataFrame(values, pd.RangeIndex(problem.rows, name="steps"), [*self.inputs, *graph.row])
         return frame.loc[:, [*self.inputs, *self._shown]]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all that it has learned and been told since it was built."""
+    def save(self, path: str | os.PathLike[str], *, time: str | None = None) -> None:
+        """Write all that it has learned and been told since it was built, and the `time` of the last sample."""
         self._planner.forget_shortcuts()  # so that this one and the restored one go on alike
         settings, planner = self._settings, self._planner
         state = {
             "identity": self._identity,
+            "time": time,
             "settings": [
                 {name: settings.setpoints.get(name) for name in settings.cv},
                 settings.changes,
@@ -173,8 +174,8 @@ class Controller(Regulator):
         }
         write_state(path, state)
 
-    def restore(self, path: str | os.PathLike[str]) -> None:
-        """Go on from where a controller of the same model, variables and horizon was saved."""
+    def restore(self, path: str | os.PathLike[str]) -> str | None:
+        """Go on from where a controller of the same model, variables and horizon was saved. Returns its `time`."""
         state, planner = read_state(path, self._identity), self._planner
         settings = self._first.after(0, *state["settings"])
         self._accept(settings)
@@ -183,6 +184,7 @@ class Controller(Regulator):
         self._intake.restore(state["intake"])
         self._estimator.restore(state["estimator"])
         planner.planned, planner.paths, self._failures = state["plan"]
+        return state["time"]
 
     def __repr__(self) -> str:
         tables = [pd.DataFrame({name: vars(v) for name, v in group.items()}).T for group in (self.cv, self.mv)]

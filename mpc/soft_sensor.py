@@ -168,14 +168,15 @@ class SoftSensor:
         table.attrs["units"] = dict(self.model.units)
         return table
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all that it has learned in this run."""
-        parts = {"intake": self._intake.state(), "estimator": self._estimator.state()}
+    def save(self, path: str | os.PathLike[str], *, time: str | None = None) -> None:
+        """Write all that it has learned in this run, and the `time` of the last sample."""
+        parts = {"intake": self._intake.state(), "estimator": self._estimator.state(), "time": time}
         write_state(path, {"identity": self._identity, "sensor": [self._streaks, self._estimator.moved], **parts})
 
-    def restore(self, path: str | os.PathLike[str]) -> None:
-        """Go on from where a soft sensor of the same model was saved."""
+    def restore(self, path: str | os.PathLike[str]) -> str | None:
+        """Go on from where a soft sensor of the same model was saved. Returns its `time`."""
         state = read_state(path, self._identity)
         self._intake.restore(state["intake"])
         self._estimator.restore(state["estimator"])
         self._streaks, self._estimator.moved = state["sensor"]
+        return state["time"]

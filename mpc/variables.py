@@ -33,7 +33,7 @@ class _Variable:
 
     @property
     def limits(self) -> tuple[float, float]:
-        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        return -math.inf if self.low is None else float(self.low), math.inf if self.high is None else float(self.high)
 
 
 @dataclass(frozen=True, kw_only=True)

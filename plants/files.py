@@ -76,15 +76,18 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 def write(path: str | os.PathLike[str], content: str | bytes) -> Path:
     """Write beside `path`, then rename. Text is UTF-8."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("xb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
+    except OSError as error:  # which would name the partial file, or none
+        remedy = "Check the free space and your rights, and that no other program has it open"
+        raise OSError(error.errno, f"Cannot write {path} ({error.strerror}), so it is as it was. {remedy}") from None
     finally:
         partial.unlink(missing_ok=True)
-    return path
+    return Path(path)

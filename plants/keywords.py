@@ -1,6 +1,7 @@
 """Tables from project and model files, checked against the Python keywords that they stand for."""
 
 import dataclasses
+import functools
 import inspect
 import re
 import typing
@@ -22,6 +23,11 @@ def keywords_of(target: Callable[..., Any], without: Collection[str] = ()) -> di
     return {name: hints.get(name, Any) for name in inspect.signature(target).parameters if name not in without}
 
 
+@functools.cache
+def _adapter(kind: Any) -> pydantic.TypeAdapter:
+    return pydantic.TypeAdapter(kind, config=_CONFIG)
+
+
 def checked(table: Any, types: Mapping[str, Any], where: str) -> dict[str, Any]:
     """`table`, with its keys in lower case and its values of the right types."""
     if not isinstance(table, Mapping):
@@ -37,7 +43,7 @@ def checked(table: Any, types: Mapping[str, Any], where: str) -> dict[str, Any]:
                 "bool|False|Any", str(types[key])
             ):  # pydantic would take it for 1
                 raise CalandriaError(f"In {where}, {key} = {value!r} will not do. It is not a switch.")
-            result[key] = pydantic.TypeAdapter(types[key], config=_CONFIG).validate_python(value)
+            result[key] = _adapter(types[key]).validate_python(value)
         except pydantic.ValidationError as error:
             wishes = dict.fromkeys(
                 e["msg"].removeprefix("Input should be ").split(", unable")[0] for e in error.errors()

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -122,8 +123,9 @@ class Expression:
                 return applied(lambda base: xp.asarray(base) ** power, left)  # smooth at and below zero
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return applied(operation(op), left, right)
-            case ast.Compare(left, [op, *more], [middle, *rest]):
-                return applied(operation(ast.And()), ast.Compare(left, [op], [middle]), ast.Compare(middle, more, rest))
+            case ast.Compare(left, ops, rest):
+                tests = list(map(operation, ops))
+                return applied(lambda *v: math.prod(test(*v[i : i + 2]) for i, test in enumerate(tests)), left, *rest)
             case ast.BoolOp(op, operands):
                 return applied(lambda *values: functools.reduce(operation(op), values), *operands)
             case ast.UnaryOp(op, operand):

@@ -99,6 +99,7 @@ def init(
         search["executor"] = executor
         text, model, done = starter(frames, inputs, outputs, reading, search, control=control, dt=dt, keep=keep)
     say(done)
+    require_free([out], force)  # again, since the search takes a while
     write(out, text)
     structure, tried = model.plant.structure, candidates(model)
     notes = [

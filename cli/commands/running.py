@@ -65,14 +65,10 @@ def run(
         )
     if not logs:
         names = ", ".join([*controller.inputs, *controller.outputs])
-        if state and state.exists():
-            controller.restore(state)
         say([f"Ready for a row every {controller.seconds:g} s, with {names}."])
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
-        for line in serve(controller, sys.stdin, as_json, given):
+        for line in serve(controller, sys.stdin, as_json, given, state):
             typer.echo(line)
-            if state:
-                controller.save(state)
         return
 
     model, frames = controller.model, [read_log(log, **project.reading | reading_options(read)) for log in logs]

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import Annotated
@@ -43,7 +44,8 @@ def executor_for(workers: int | None, scheduler: str | None, usual: int = 1) -> 
         with _dask(scheduler) as executor:
             yield executor
     elif (workers or usual) > 1:
-        pool = ProcessPoolExecutor(workers or usual, multiprocessing.get_context("spawn"))
+        quietly = signal.signal, (signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker with no traceback
+        pool = ProcessPoolExecutor(workers or usual, multiprocessing.get_context("spawn"), *quietly)
         try:
             yield pool
         finally:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...subnets.arrays import Floats
+from ...subnets.blocks.lagged import MAX_LAG
 from ...subnets.errors import CalandriaError, finite, require_known, whole
 
 Schedule = float | Mapping[int, float] | Sequence[float] | Floats
@@ -64,7 +65,7 @@ class Actuators:
 
     def __init__(self, start: Mapping[str, float], gain: float, dead_time: int) -> None:
         self._start, self._gain, self.felt = start, finite(gain, "gain"), dict(start)
-        self._waiting = deque([start], maxlen=whole(dead_time, "dead_time", 0) + 1)
+        self._waiting = deque([start], maxlen=whole(dead_time, "dead_time", 0, MAX_LAG) + 1)
 
     def take(self, commands: Mapping[str, float], loads: Mapping[str, float]) -> dict[str, float]:
         self._waiting.append(commands)

@@ -1,5 +1,6 @@
 """Closed loops by the hundred: Monte Carlo over what is uncertain, and sweeps over the tuning."""
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -11,8 +12,8 @@ import numpy as np
 from ...plants import Model
 from ...plants.keywords import keywords_of
 from ...plants.reference import Reference
-from ...plants.studies.cases import Case, Folder, Study, Tables, run_cases, seeds_of
-from ...subnets.errors import CalandriaError, finite, require_known
+from ...plants.studies.cases import MAX_CASES, Case, Folder, Study, Tables, run_cases, seeds_of
+from ...subnets.errors import CalandriaError, finite, require_known, whole
 from ..controller import Controller
 from ..move import UNSOLVED
 from .loop import STEPS, closed_loop
@@ -101,7 +102,9 @@ def sweep(
     scenario, scoring, cases = _checked(controller, plant, scenario), controller.first_variables, []
     over = over or {"horizon": sorted({max(round(controller.horizon * f), 1) for f in (0.25, 0.5, 1, 2)}), **_TUNINGS}
     require_known(over, [*keywords_of(Controller, {"model", "mv", "cv"}), "move_weight"], "a setting to sweep")
-    for *values, seed in product(*(np.atleast_1d(np.array(own, object)) for own in over.values()), seeds_of(seeds)):
+    choices = [*(np.atleast_1d(np.array(own, object)) for own in over.values()), seeds_of(seeds)]
+    whole(math.prod(map(len, choices)), "The number of cases", 1, MAX_CASES)
+    for *values, seed in product(*choices):
         labels = dict(zip(over, values, strict=True))
         factor = finite(labels.get("move_weight", 1), "Each move_weight", positive=True)
         mv = {name: replace(v, move_weight=factor * v.move_weight) for name, v in scoring["mv"].items()}

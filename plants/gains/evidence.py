@@ -29,7 +29,7 @@ IDENTIFIED, ROUGH, STATED, UNKNOWN = "identified", "rough", "stated", "not ident
 
 _TOLERANCE, _ERRORS = 0.2, 3  # a gain is known if so many standard errors keep it within this share
 _SLIGHT = 0.25  # a standardised gain that counts as small, so that a true zero can be known too
-_LEAST_ROWS, _MOST_ROWS = 60, 50_000
+_FEW_ROWS, _LEAST_ROWS, _MOST_ROWS = 20, 60, 50_000
 _USUAL_TIME = 10.0  # rows
 _LOOP_GAIN = 2.0  # the plant's gain times that of a usual controller; too high a guess makes control slow, not wild
 
@@ -260,12 +260,21 @@ class Evidence:
                 lessons.append(self._steps(name, told))
         return list(lessons)
 
+    def _lack(self, output: str) -> str:
+        """Why an output's readings show no gain at all."""
+        if self._scales[output].low == self._scales[output].high:
+            return f"{output!r} never moves, as with a stuck sensor"
+        rows = sum(map(length, self.raw))
+        return f"there are only {rows} rows" * (self.is_dynamic and rows < _FEW_ROWS)
+
     def verdicts(self, system: System) -> dict[Pair, Verdict]:
         """On the model that was trained on the `lessons`, for every gain that is in question."""
         _ = self.lessons
         changes = {name: independent_changes(np.concatenate([r[name] for r in self.raw])) for name in self._inputs}
         verdicts, outputs = dict(self._verdicts), list(self.delays)
         for output, source in [(y, u) for y in outputs for u in self.delays[y]]:
+            if source not in self.exempt and (reason := self._lack(output)):
+                verdicts.setdefault((output, source), Verdict(UNKNOWN, reason))
             if changes[source] < FEW_CHANGES and source not in self.exempt and self.is_dynamic:
                 verdicts.setdefault((output, source), Verdict(ROUGH, f"{source!r} takes few independent levels"))
         if not self._expected and not self.stated:

@@ -2,6 +2,7 @@
 
 Two marks give one away. An output's past foretells the input's moves. Or the input answers the output within the row,
 and keeps adding up its error: a plant could pass its input straight through too, but would not then forget it.
+With proportional action alone, the input is just a copy of the output.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,8 +17,10 @@ from ...subnets.graph.tape import Record, lagged
 from ..regression import residuals, table
 
 _OWN, _OTHERS = 16, 3  # lags of the input itself, and of the other signals
-# Shares of the input's otherwise unexplained moves: the least that counts, and the most that an equation may leave.
-_SHARE, _EXACT = 0.05, 0.1
+# Shares of the input's otherwise unexplained moves: the least that counts, and the most that an equation may leave,
+# with integral action and without.
+_SHARE, _EXACT, _COPY = 0.05, 0.1, 0.01
+_DRIFTING, _METERED = 0.5, 0.5  # the most: of its variance in its moves, and of those in the meter's noise
 _CHANCE = 1e-6
 _JUMP = 6  # robust standard deviations
 
@@ -74,6 +77,22 @@ def _equation(changes: Sequence[Record], source: str, output: str) -> Loop | Non
     return None
 
 
+def _proportional(records: Sequence[Record], changes: Sequence[Record], source: str, output: str) -> Loop | None:
+    """An input that copies an output in every row, noise and all. A plant would add some lag, or noise of its own."""
+    rows = table(changes, _law_taps(source, output, 0))
+    if len(rows) < 40 or not _spread(rows[:, 0]):
+        return None
+    [gain], calm = _law(rows, 0)
+    is_rough = np.diff(rows[calm, 0]).var() > rows[calm, 0].var()
+    is_copy = (rows[calm, 0] - gain * rows[calm, 1]).var() < _COPY * rows[calm, 0].var()
+    # Through a noisy meter, a drifting input still follows the output but for white noise.
+    levels = table(records, _law_taps(source, output, 0))
+    left = residuals(levels[:, 0], levels[:, 1:])
+    is_metered = left.var() < rows[:, 0].var() < _DRIFTING * levels[:, 0].var()
+    is_metered &= residuals(rows[:, 0], rows[:, 1:]).var() < _METERED * rows[:, 0].var()
+    return Loop(output, False, gain) if is_rough and (is_copy or is_metered) else None
+
+
 def _signs(records: Sequence[Record], source: str, inputs: Sequence[str], output: str) -> float:
     """The share of the input's unexplained moves that the output explains as a controller would, or zero."""
     others = [Tap(name, lag) for name in inputs if name != source for lag in range(_OTHERS)]
@@ -127,6 +146,8 @@ def find_loops(
             loops[name] = Loop(outputs[shares.index(max(shares))], True)
         elif max(shares := [_signs(records, name, inputs, output) for output in outputs]):
             loops[name] = Loop(outputs[shares.index(max(shares))], False)
+        elif loop := next(filter(None, (_proportional(records, changes, name, output) for output in outputs)), None):
+            loops[name] = loop
     return loops
 
 

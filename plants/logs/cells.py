@@ -25,6 +25,7 @@ MISSING = re.compile(
 )
 MAX_READING = 1e30
 """Historians write 3.4e38 and the like for no reading."""
+_LONGEST = 200  # characters of a value. On longer text, the patterns would backtrack for minutes
 _GROUP = "[ '’\u00a0\u202f]"
 
 
@@ -71,6 +72,8 @@ _MONTH = re.compile(r"(?i)jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|d
 def kind(cell: str) -> Kind:
     if not cell:
         return "empty"
+    if len(cell) > _LONGEST:
+        return "text"
     if _NUMBER.fullmatch(re.sub(_UNIT_AFTER, "", plain(cell))):
         return "number"
     if (date := _DATE.fullmatch(cell)) and all(part.isdigit() or _MONTH.match(part) for part in date.group("a", "b")):

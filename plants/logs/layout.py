@@ -15,7 +15,7 @@ from .cells import Kind
 WHITESPACE = " "
 TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|epoch|elapsed|^ts?$")
 _VALUES = ("number", "date", "clock")
-_BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]")
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.{0,4}[%°º³²µ].{0,5}|\w{1,5}(/\w{1,4})+|-|units?:?|deg ?[cf]?"
     r"|[mk]?(s|g|m|l|v|a|w|pa|bar[ag]?|hz)"
@@ -27,10 +27,13 @@ def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
     if separator == WHITESPACE:
         lines = [line.replace("\t", " ").strip() for line in lines]
     # Line by line, so that a stray quotation mark in a title cannot swallow the table.
-    return [
-        [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-        for line in lines
-    ]
+    try:
+        return [
+            [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+            for line in lines
+        ]
+    except csv.Error as error:
+        raise DataError(f"A line is too long for a table ({error}). Export fewer tags, or mend the line.") from None
 
 
 def _share_of_values(rows: Sequence[Sequence[str]]) -> float:
@@ -63,7 +66,9 @@ def find_separator(lines: Sequence[str]) -> str:
 def split_unit(name: str) -> tuple[str, str]:
     """``"Flow (kg/h)"`` as a name and a unit."""
     match = _BRACKETED.fullmatch(name.replace("（", "(").replace("）", ")"))
-    return (match[1], match[2].strip()) if match and match[1] and not match[2].isdigit() else (name, "")
+    return (
+        (match[1].rstrip(), match[2].strip()) if match and match[1].strip() and not match[2].isdigit() else (name, "")
+    )
 
 
 @dataclass(frozen=True)

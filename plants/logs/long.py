@@ -1,13 +1,14 @@
 """Long tables, with one row for each tag and time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...subnets.errors import DataError
+from .table import require_size
 
 _ROLES = {
     "tag": r"(tag|point|signal|variable|sensor|item|parameter|channel|metric)s?[ _]?(name|id)?|name|key",
@@ -44,12 +45,23 @@ def widened(
     if "quality" in roles:
         values = values.mask(body[roles["quality"]].astype("str").str.contains(_BAD))
     tags = body[roles["tag"]].astype("str").str.strip().to_numpy()
-    columns = {}
+    require_size(1, len(pd.unique(tags)))
+    columns = []
     for tag, rows in pd.Series(np.arange(len(body))).groupby(tags, sort=False):
-        series = pd.Series(read(values.iloc[rows], str(tag)), index[rows.to_numpy()])
-        columns[tag] = series.set_axis(pd.MultiIndex.from_arrays([series.index, series.groupby(level=0).cumcount()]))
+        columns.append(pd.DataFrame({tag: read(values.iloc[rows], str(tag))}, index[rows.to_numpy()]))
         if "unit" in roles:
             units[str(tag)] = next(iter(body[roles["unit"]].iloc[rows].dropna()), "")
     if not columns:
         raise DataError(f"The column {roles['tag']!r} names no tags.")
-    return pd.concat(columns, axis=1, sort=True).droplevel(1)
+    return joined(columns)
+
+
+def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Side by side, by their times."""
+    if len({(type(part.index), getattr(part.index, "tz", None) is None) for part in parts}) > 1:
+        raise DataError(
+            "Its time columns are not written alike, as where only one has a time zone. Choose one as time=."
+        )
+    require_size(parts[0].index.append([part.index for part in parts[1:]]).nunique(), sum(p.shape[1] for p in parts))
+    numbered = [part.set_index(part.groupby(level=0).cumcount(), append=True) for part in parts]
+    return pd.concat(numbered, axis=1, sort=True).droplevel(1)

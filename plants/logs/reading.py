@@ -14,7 +14,7 @@ from ..clock import SECONDS_IN
 from ..keywords import keywords_of
 from . import cells, stamps
 from .cells import MAX_READING
-from .long import is_long, widened
+from .long import is_long, joined, widened
 from .table import Table, read_table
 
 MAX_BYTES = 2 << 30
@@ -81,12 +81,7 @@ def _log(table: Table, time: str | Literal[False] | None, dayfirst: bool | None,
             parts.append(pd.DataFrame({name: _values(body[name], name, table) for name in signals}, index, copy=False))
     if len(parts) > 1:
         notes.append(f"There are {len(parts)} time columns. Each signal follows the one on its left.")
-        parts = [
-            pd.concat(
-                [part.set_index(part.groupby(level=0).cumcount(), append=True) for part in parts], axis=1, sort=True
-            ).droplevel(1)
-        ]
-    log = parts[0]
+    log = joined(parts) if len(parts) > 1 else parts[0]
     if not log.shape[1]:
         raise DataError(
             "There is a time column, but no signal beside it. If the columns were not told apart, set separator=."

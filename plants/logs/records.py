@@ -34,6 +34,8 @@ def _column(frame: pd.DataFrame, name: str, label: str) -> Floats:
         raise DataError(
             f"{name!r} holds {str(column.iloc[row])!r} at row {row} of {label}. Use a number, or NaN for no reading."
         )
+    if 0 < np.abs(np.nan_to_num(values)).max(initial=0) < MAX_READING**-3:
+        raise DataError(f"The values of {name!r} in {label} are too small to square. Give it in another unit.")
     return values
 
 

@@ -20,8 +20,9 @@ from . import cells
 from .cells import Kind
 from .layout import TIME_NAME, WHITESPACE, Layout, find_separator, split_unit
 
-MAX_COLUMNS = 5000
+MAX_COLUMNS, MAX_CELLS = 5000, 500_000_000
 _SAMPLE_LINES, _SAMPLE_CELLS = 400, 20_000
+_SURPLUS = 50  # times the usual number of fields in a line
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -54,10 +55,21 @@ def read_table(
     return _text(decoded(path, encoding), separator, decimal, names)
 
 
+def require_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise DataError(
+            f"It has more than the limit of {MAX_COLUMNS} columns or {MAX_CELLS:,} cells. Export fewer tags or rows."
+        )
+
+
 def _parquet(path: Path) -> Table:
+    import pyarrow.parquet
+
     try:
+        size = pyarrow.parquet.read_metadata(path)
+        require_size(size.num_rows, size.num_columns)
         frame = pd.read_parquet(path)
-    except (ValueError, OSError) as error:
+    except (pyarrow.ArrowException, OSError) as error:
         raise DataError(f"It is not a readable Parquet file ({error}).") from None
     frame = frame.reset_index(drop=frame.index.name is None and pd.api.types.is_integer_dtype(frame.index))
     for name, column in frame.items():
@@ -108,8 +120,7 @@ def _text(text: str, separator: str | None, decimal: str | None, names: Sequence
         separator, lines[0] = separator or stated[1], ""
     separator = separator or find_separator(lines)
     widest = max(len(line.split(None if separator == WHITESPACE else separator)) for line in lines) or 1
-    if widest > MAX_COLUMNS:
-        raise DataError(f"It has more than the limit of {MAX_COLUMNS} columns. Export fewer tags.")
+    require_size(text.count("\n"), widest)
     layout = Layout.of(lines[: max(_SAMPLE_CELLS // widest, 60)], separator)
 
     proven = cells.marks(
@@ -174,9 +185,13 @@ def _body(text: str, start: int, layout: Layout, separator: str, decimal: str | 
         try:
             body = parsed(len(layout.kinds))
         except (pd.errors.ParserError, pd.errors.ParserWarning):
-            width = max(len(line.split(None if separator == WHITESPACE else separator)) for line in text.splitlines())
+            widths = [len(line.split(None if separator == WHITESPACE else separator)) for line in text.splitlines()]
+            if (width := max(widths)) > MAX_COLUMNS or width * len(widths) > _SURPLUS * sum(widths):
+                raise DataError(
+                    f"Line {widths.index(width) + 1} has {width} fields, far more than the others."
+                ) from None
             try:
-                body = parsed(min(width, MAX_COLUMNS))
+                body = parsed(width)
             except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
                 raise DataError(
                     f"A quotation mark is not closed, or a row is far too long ({str(error).strip()})."

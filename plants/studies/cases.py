@@ -22,7 +22,7 @@ from ..files import name_of, write
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
 """Rows of numbers and texts, by the name of their table. Every case gives "runs"."""
 Folder = str | os.PathLike[str] | None
-MAX_CASES = 100_000
+MAX_CASES, MAX_SEEDS = 100_000, 1000
 
 
 class Case(NamedTuple):
@@ -74,8 +74,9 @@ class Study:
 def seeds_of(seeds: int | Sequence[int]) -> list[int]:
     """A count, or the seeds themselves."""
     if isinstance(seeds, Sequence):
+        whole(len(seeds), "The number of seeds", 1, MAX_SEEDS)
         return list(dict.fromkeys(whole(seed, "Each of seeds", 0) for seed in seeds))
-    return list(range(whole(seeds, "seeds", 1, MAX_CASES)))
+    return list(range(whole(seeds, "seeds", 1, MAX_SEEDS)))
 
 
 def fingerprint(value: Any) -> str:

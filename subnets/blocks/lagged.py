@@ -16,6 +16,7 @@ from ..frozen import Frozen
 from .block import Block, Kernel, Outputs, Parameter, Tap
 
 MAX_LAG = 1000
+MAX_TAPS = 2000
 MAX_MEMBERS = 20
 
 # On standardised signals. Neurons start in the gentle part of tanh, and the tight prior on their output
@@ -53,6 +54,7 @@ def lags_by_read(reads: Reads, lags: Lags | None, default: int) -> Frozen[str, t
         raise StructureError("Give the lags either in reads or as lags=, not both.")
     if not all(result.values()):
         raise StructureError("A list of lags is empty. Give each read at least one lag.")
+    whole(sum(map(len, result.values())), "The number of lags that a block reads, over all its signals,", 0, MAX_TAPS)
     return Frozen(result)
 
 

@@ -22,7 +22,6 @@ class Local(Net):
     """
 
     def connections(self, taps: Sequence[Tap]) -> Flags:
-        signals = dict.fromkeys(tap.signal for tap in taps)
-        by_signal = [[tap.signal == signal for tap in taps] for signal in signals for _ in range(2)]
-        by_instant = [[tap.lag == lag for tap in taps] for lag in sorted({tap.lag for tap in taps})]
-        return np.array(by_signal + by_instant, bool)
+        numbers = {signal: i for i, signal in enumerate(dict.fromkeys(tap.signal for tap in taps))}
+        signals, lags = np.array([(numbers[signal], lag) for signal, lag in taps]).T
+        return np.vstack([np.equal.outer(np.unique(signals).repeat(2), signals), np.equal.outer(np.unique(lags), lags)])

@@ -12,9 +12,13 @@ import numpy as np
 from ..blocks.block import OPEN, Block, Outputs, Tap
 from ..blocks.physics import Physics
 from ..compiling import float64
-from ..errors import StructureError, listed
+from ..errors import StructureError, listed, whole
 from ..expression import Expression
 
+MAX_OUTPUTS = 1000
+MAX_LINE = 5000
+MAX_WEIGHTS = 1_000_000
+"""Of one block, with those that it leaves unconnected."""
 # FIC-101 would otherwise be read as a subtraction.
 _TAG = re.compile(r"\w+-\d\w*(-\w+)*")
 
@@ -45,7 +49,13 @@ def _expression(read: str) -> Expression | None:
 @float64
 def check_kernel(outputs: Outputs, block: Block) -> None:
     """Trace a block once, so that a mistake in it is found now and is blamed on it."""
-    parameters = {name: np.zeros(parameter.mask.shape) for name, parameter in block.parameters(outputs).items()}
+    masks = {name: parameter.mask for name, parameter in block.parameters(outputs).items()}
+    if (size := sum(mask.size for mask in masks.values())) > MAX_WEIGHTS:
+        raise StructureError(
+            f"The block for {listed(outputs)} has room for {size:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Use fewer lags, neurons or members."
+        )
+    parameters = {name: np.zeros(mask.shape) for name, mask in masks.items()}
     try:
         result = jax.eval_shape(block.kernel, parameters, np.zeros(len(block.taps(outputs))))
     except TypeError as error:
@@ -82,6 +92,7 @@ class Graph:
     """
 
     def __init__(self, blocks: Mapping[Outputs, Block], columns: Collection[str] = ()) -> None:
+        whole(sum(map(len, blocks)), "The number of predicted signals", 1, MAX_OUTPUTS)
         self.blocks = _with_shared_parameters(blocks)
         self._delays: dict[str, dict[str, int]] = {}
         self.outputs = tuple(name for outputs in blocks for name in outputs)
@@ -104,6 +115,11 @@ class Graph:
         """Every predicted signal, in the order in which a step gives them."""
         taps = dict.fromkeys(tap for node in nodes for tap in node.taps)
         deepest = dict(sorted(taps))
+        if (slots := sum(deepest.get(name, 0) for name in self.row)) > MAX_LINE:
+            raise StructureError(
+                f"The longest lags of the predicted signals add up to {slots:,}, and the limit is {MAX_LINE:,}. "
+                "Use a longer dt."
+            )
         self.line = tuple(Tap(name, lag + 1) for name in self.row for lag in range(deepest.get(name, 0)))
         """The delay line: as much of each predicted signal's past as is read."""
         self.exogenous = tuple(tap for tap in taps if tap.signal not in self.owner)

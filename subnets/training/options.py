@@ -38,7 +38,7 @@ class Training:
         whole(self.restarts, "restarts", 1, 1000)
         for name, low in (("iterations", 0), ("window", 1)):
             if getattr(self, name) is not None:
-                whole(getattr(self, name), name, low)
+                whole(getattr(self, name), name, low, 1_000_000)
 
     def points(self, objective: Objective, start: Point) -> tuple[Iterator[Point], int]:
         """The chosen trainer's path, and the most points that it can have."""
