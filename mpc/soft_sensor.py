@@ -1,5 +1,6 @@
 """Estimates of what is rarely measured, one sample at a time."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ import pandas as pd
 from ..plants import Model
 from ..plants.logs.records import Logs
 from ..plants.logs.signals import sources
+from ..plants.uncertainty.margins import HORIZONS
 from ..subnets.errors import CalandriaError, finite
 from ..subnets.graph.system import declared
 from ..subnets.threads import one_blas_thread
@@ -93,6 +95,9 @@ class SoftSensor:
         self._start = np.array([(usual | stated).get(name, np.nan) for name in self.outputs])
         self._shown = {name: graph.row.index(name) for name in model.outputs}
         self._shape = model.envelope.shape
+        self._margins = {}
+        with contextlib.suppress(CalandriaError):  # too few readings for intervals
+            self._margins = {name: widths.to_numpy()[:-1] for name, widths in model.margins().items()}
         self._identity = hashlib.sha256(
             repr([graph.row, graph.line, self.inputs, len(adapted)]).encode() + system.theta.tobytes()
         ).hexdigest()
@@ -104,6 +109,8 @@ class SoftSensor:
         self._estimator.reset()
         self._streaks = np.zeros(len(self.outputs) + 1, int)
         """For how many samples each output, and last the whole row, has been abnormal."""
+        self._gaps = np.zeros((2, len(self.outputs)), int)
+        """The samples since each output was last read, and those between its last two readings."""
 
     def step(self, readings: Readings, *, late: Late | None = None, elapsed: int = 1) -> Estimate:
         """One sample. `readings` has the inputs, and any outputs that were measured just now.
@@ -140,8 +147,18 @@ class SoftSensor:
             if any("rate(" in signals.get(s, "") for s in sources([name], signals, tags) if s not in tags)
         ]
 
+    def _growth(self, name: str, gap: int) -> float:
+        """Of the error over a gap between readings, for an output whose noise is known from a reading in every row."""
+        if gap < 2 or name not in self._margins or name in self.model.sparse:
+            return 1
+        return max(np.interp(gap, HORIZONS, self._margins[name]) / (self._margins[name][0] or np.inf), 1)
+
     def _alarms(self, sample: Sample, values: Mapping[str, float]) -> Iterator[Note]:
         system, surprises, novelty, blamed = self.model.system, self._estimator.surprises, 0.0, ""
+        is_read = np.isfinite(sample.outputs) | np.isin(self.outputs, list(sample.late))
+        self._gaps[0] += sample.elapsed
+        self._gaps[1, is_read], self._gaps[0, is_read] = self._gaps[0, is_read], 0
+        surprises = surprises / [self._growth(*pair) for pair in zip(self.outputs, self._gaps[1], strict=True)]
         if self._shape:
             now, signals = dict(zip(self.inputs, sample.inputs, strict=True)) | dict(values), self._shape.signals
             novelty, blamed = self._shape.novelty(
@@ -171,12 +188,14 @@ class SoftSensor:
     def save(self, path: str | os.PathLike[str], *, time: str | None = None) -> None:
         """Write all that it has learned in this run, and the `time` of the last sample."""
         parts = {"intake": self._intake.state(), "estimator": self._estimator.state(), "time": time}
-        write_state(path, {"identity": self._identity, "sensor": [self._streaks, self._estimator.moved], **parts})
+        write_state(
+            path, {"identity": self._identity, "sensor": [self._streaks, self._gaps, self._estimator.moved], **parts}
+        )
 
     def restore(self, path: str | os.PathLike[str]) -> str | None:
         """Go on from where a soft sensor of the same model was saved. Returns its `time`."""
         state = read_state(path, self._identity)
         self._intake.restore(state["intake"])
         self._estimator.restore(state["estimator"])
-        self._streaks, self._estimator.moved = state["sensor"]
+        self._streaks, self._gaps, self._estimator.moved = state["sensor"]
         return state["time"]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ProjectFile = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project file.")]
+OtherModel = Annotated[Path | None, typer.Option("--model", help="A model file to use in place of the project's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Reading = Annotated[

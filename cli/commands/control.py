@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_PROJECT, AsJson, ProjectFile, say, show
+from .common import DEFAULT_PROJECT, AsJson, OtherModel, ProjectFile, say, show
 
 _OWN_MODEL = (
     "The plant here is the controller's own model, so the first run is the best case and does not show how the real "
@@ -16,9 +16,7 @@ _OWN_MODEL = (
 
 def loop(
     project_file: ProjectFile = DEFAULT_PROJECT,
-    model_file: Annotated[
-        Path | None, typer.Option("--model", help="The controller's model. By default, the project's.")
-    ] = None,
+    model_file: OtherModel = None,
     plant: Annotated[
         str | None, typer.Option(help="A reference plant or a model file to control. By default, the scenario's.")
     ] = None,

@@ -10,6 +10,7 @@ from ...subnets.errors import CalandriaError, finite
 from .common import (
     DEFAULT_PROJECT,
     Force,
+    OtherModel,
     ProjectFile,
     Reading,
     pairs,
@@ -26,6 +27,7 @@ def run(
         list[Path] | None,
         typer.Argument(metavar="[LOG]...", help="The files of one run. Without any, rows come on standard input."),
     ] = None,
+    model_file: OtherModel = None,
     constants: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A constant of this run.")
     ] = None,
@@ -43,7 +45,7 @@ def run(
     A project with no [mv] and no [cv] runs as a soft sensor.
     """
     from ...mpc import Controller, SoftSensor, advise
-    from ...plants import files, read_log
+    from ...plants import files, load, read_log
     from ..live import serve
     from ..project.data import prepared_for
     from ..project.file import read_project
@@ -53,13 +55,14 @@ def run(
     require_ending(out, "--out", ".csv")
     require_free([out] if out else [], force)
     project = read_project(project_file)
+    model = load(model_file) if model_file else project.model()
     if project.controller["mv"] or project.controller["cv"]:
         project.require_variables()
-        controller = Controller(project.model(), **project.controller)
+        controller = Controller(model, **project.controller)
     else:
-        controller = SoftSensor(project.model(), **project.soft_sensor)
+        controller = SoftSensor(model, **project.soft_sensor)
     given = {name: finite(value, name) for name, value in pairs(constants).items()}
-    for name in given.keys() & controller.model.outputs:
+    for name in given.keys() & model.outputs:
         raise CalandriaError(
             f"{name!r} is predicted, and is no constant. Give its first value as a reading in the first row."
         )
@@ -71,7 +74,7 @@ def run(
             typer.echo(line)
         return
 
-    model, frames = controller.model, [read_log(log, **project.reading | reading_options(read)) for log in logs]
+    frames = [read_log(log, **project.reading | reading_options(read)) for log in logs]
     options = {key: value for key, value in project.preparing.items() if key != "exclude"} | {"dt": model.plant.dt}
     records = prepared_for([model.plant], frames, given, strict=False, is_table=False, **options)
     advice = advise(controller, records) if isinstance(controller, Controller) else controller.run(records)

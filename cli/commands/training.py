@@ -117,6 +117,7 @@ def swap(
 ) -> None:
     """Replace one block of the fitted model, train it inside the graph, and save the result as another model."""
     from ...plants.kinds import block_from, table_of
+    from ...plants.plant import outputs_of
     from ..project.data import gather
     from ..project.file import read_project
 
@@ -124,13 +125,15 @@ def swap(
     model, keys, out = project.model(), pairs(block), out or project.beside("-swapped.cal")
     require_ending(out, "--out", ".cal")
     require_free([out], force)
-    require_known([signal], model.plant.blocks, "the key of a block")
-    old = table_of(model.plant.blocks[signal])
+    require_known([signal], model.outputs, "an output of the model")
+    key = next(key for key in model.plant.blocks if signal in outputs_of(key))
+    old = table_of(model.plant.blocks[key])
     if "reads" not in keys and "equation" not in keys and old.get("reads"):
-        keys = (
-            {"reads": list(old["reads"])} if "lags" in keys else {"reads": old["reads"], "feedback": old["feedback"]}
-        ) | keys
-    swapped = model.swap(signal, block_from(keys, "the new block"))
+        kept = {"reads": list(old["reads"]) if "lags" in keys else old["reads"]}
+        if "feedback" in old and "lags" not in keys and str(keys.get("kind")).lower() != "statespace":
+            kept["feedback"] = old["feedback"]
+        keys = kept | keys
+    swapped = model.swap(key, block_from(keys, "the new block"))
     data = gather(project, [model.plant, swapped.plant])
     say(data.notes)
     _finish(swapped.fit(data.train, stop=data.stop or None, **project.fit), project, data, out, as_json, before=model)
