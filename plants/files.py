@@ -1,5 +1,6 @@
 """Text in and out, and writing files so that an interruption leaves the old ones whole."""
 
+import contextlib
 import json
 import math
 import os
@@ -77,9 +78,9 @@ def as_csv(frame: pd.DataFrame) -> str:
 def write(path: str | os.PathLike[str], content: str | bytes) -> Path:
     """Write beside `path`, then rename. Text is UTF-8."""
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex[:8]}.partial")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
@@ -89,5 +90,6 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> Path:
         remedy = "Check the free space and your rights, and that no other program has it open"
         raise OSError(error.errno, f"Cannot write {path} ({error.strerror}), so it is as it was. {remedy}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
     return Path(path)

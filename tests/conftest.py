@@ -1,6 +1,9 @@
 """Small systems with known answers, simulated here in plain NumPy."""
 
+import json
 import os
+import shlex
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from calandria.cli import main
 from calandria.plants import Plant
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import ARX, Local
@@ -35,6 +39,22 @@ def briefly(monkeypatch):
     """Every stage of training ends after five iterations. For tests of all that lies around it."""
     points = Training.points
     monkeypatch.setattr(Training, "points", lambda *arguments: (islice(points(*arguments)[0], 5), 5))
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run a command line in an empty folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        monkeypatch.setattr(sys, "argv", shlex.split(f"calandria {line}"))
+        with pytest.raises(SystemExit) as exit:
+            main.main()
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed.err if code else json.loads(printed.out) if "--json" in line else printed.out
+
+    return run
 
 
 def _levels(rng, rows, low=-1.0, high=1.0, hold=8):

@@ -19,7 +19,7 @@ from ..regression import residuals, table
 _OWN, _OTHERS = 16, 3  # lags of the input itself, and of the other signals
 # Shares of the input's otherwise unexplained moves: the least that counts, and the most that an equation may leave,
 # with integral action and without.
-_SHARE, _EXACT, _COPY = 0.05, 0.1, 0.01
+_SHARE, _EXACT, _COPY = 0.05, 0.1, 0.001
 _DRIFTING, _METERED = 0.5, 0.5  # the most: of its variance in its moves, and of those in the meter's noise
 _CHANCE = 1e-6
 _JUMP = 6  # robust standard deviations

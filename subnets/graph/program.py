@@ -47,6 +47,10 @@ class Program:
         """With its arrays where JAX needs no copy of them for each call."""
         return jax.device_put(self)
 
+    def __reduce__(self) -> tuple[type, tuple[Array, ...]]:
+        """Without `resident`, whose arrays JAX would unpickle in single precision."""
+        return Program, (self.stages, self.shift, self.is_plain)
+
     @cached_property
     def largest(self) -> int:
         """The size of the largest array of parameters."""

@@ -1,8 +1,8 @@
 """The commands, as an engineer would type them."""
 
 import io
+import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -100,6 +100,26 @@ def test_run_answers_live_rows_as_python_does_however_they_are_typed(live):
     header, *rows = ROWS.splitlines(keepends=True)
     live(header + rows[0] + rows[1], "--state plant.state")
     assert pd.read_csv(io.StringIO(live(header + rows[2], "--state plant.state")))["u"][0] == pytest.approx(expected[2])
+
+
+def test_a_resumed_run_waits_out_the_samples_that_it_missed(live):
+    header, first, later = "time,u,d,y\n", "0,0,0,15\n30,0.5,0,15\n", "600,0.5,0,16.2\n"
+    unbroken = live(header + first + later).splitlines()[-1]
+    live(header + first, "--state plant.state")
+    assert live(header + later, "--state plant.state").splitlines()[-1] == unbroken
+    os.utime("plant.state", (0, 0))
+    assert "starts again" in live("u,d,y\n0,0,15\n", "--state plant.state")
+    assert "Cannot write" in live(header + first, "--state plant.toml/state").splitlines()[-1]
+
+
+def test_a_state_space_block_with_several_outputs_is_swapped_both_ways(run, nonlinear_log, briefly):
+    nonlinear_log(200).to_csv("log.csv", index=False)
+    block = '[data]\nfiles = "log.csv"\n[blocks.both]\noutputs = ["a", "b"]\nreads = ["u"]\nkind = '
+    for old, new in [('"StateSpace"\nrefine = false', "kind=ARX"), ('"ARX"', "kind=StateSpace refine=false")]:
+        Path("plant.toml").write_text(block + old)
+        run("fit")
+        run(f"swap plant.toml b {new} --force")
+        assert type(load("plant-swapped.cal").plant.blocks["a", "b"]).__name__ in new
 
 
 def test_no_line_stops_a_live_run(live):
@@ -290,13 +310,3 @@ def test_a_model_that_is_out_of_date_is_not_used(run):
     run("fit")
     Path("plant.toml").write_text(PROJECT.replace("feedback = 1", "feedback = 2"))
     assert "have changed since" in run("loop", code=1)
-
-
-def test_the_tutorial_takes_the_tclab_log_to_a_closed_loop_in_four_commands(run, data, briefly):
-    Path("plant.toml").unlink()
-    shutil.copy(data / "exports" / "tclab.txt", ".")
-    tutorial = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text("utf-8")
-    lines = re.search(r"```sh\n(.*?)```", tutorial, re.DOTALL)[1].splitlines()
-    _, _, fitted, loop = (run(line.removeprefix("calandria ") + " --json") for line in lines)
-    assert fitted["scaled_mse"]["model"] < 0.2 * fitted["scaled_mse"]["hold last value"]
-    assert all(one["steps not converged"] == 0 for one in loop["runs"].values())

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from distributed import LocalCluster
 
 NETS = """
 [data]
@@ -38,3 +39,12 @@ def test_a_sweep_in_other_processes_and_the_mistakes_in_asking_for_one(run):
     assert "Did you mean 'horizon'" in run("study sweep plant.toml --over horizen=5 --workers 1", 1)
     assert "not both" in run("study sweep plant.toml --workers 2 --scheduler 127.0.0.1:1", 1)
     assert "Name a fitted project" in run("study monte-carlo", 1)
+
+
+def test_a_study_runs_on_a_dask_scheduler(run):
+    run("fit")
+    line = "study sweep plant.toml --over horizon=5 --seeds 2 --json"
+    alone = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**alone, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster:
+        remote = run(f"{line} --out remote --scheduler {cluster.scheduler_address}")
+    assert [row["cost"] for row in remote["runs"]] == [row["cost"] for row in run(f"{line} --workers 1")["runs"]]

@@ -65,7 +65,7 @@ def test_a_reversal_and_a_ramp_and_data_out_of_range_are_found(inputs):
     assert result.reversals == [("y", "u")]
     np.testing.assert_allclose(result.gains.loc["y", "u"][1:], 2 * result.points["u"][1:], atol=1e-3)
     text = " ".join(result.findings)
-    assert "'z' integrates" in text
+    assert "for each sample: 'z'" in text
     assert "In new data, 'w' leaves the training range by up to 5" in text
 
 
@@ -73,4 +73,4 @@ def test_ill_conditioning_and_poor_excitation_are_found(inputs):
     result = judged(inputs.assign(w=1.0 * (inputs.index > 1000)), "(u + w - y) / 10", "(u + 1.02 * w - z) / 10")
     assert result.condition["mean"] == pytest.approx(np.linalg.cond([[1, 1], [1, 1.02]]), rel=0.1)
     assert "ill-conditioned" in result.findings[0]
-    assert "'w' is poorly excited, so its gains are rough." in result.findings
+    assert "The gains from 'w' are rough, for lack of excitation." in result.findings

@@ -136,3 +136,21 @@ def test_physics_knows_the_effect_of_an_input_that_never_moves(levels):
         pytest.approx(1.5),
         "identified",
     ]
+
+
+@pytest.mark.parametrize("meter", [0, 0.005])
+def test_proportional_action_alone_is_not_taken_for_the_plant(meter):
+    """A fit finds the controller backwards, with a gain of -1 where the plant has 2."""
+    rng, u, y, x = np.random.default_rng(0), np.zeros(1500), np.zeros(1500), 0
+    for t, drift in enumerate(np.cumsum(0.02 * rng.normal(size=1500))):
+        x = 0.9 * x + 0.1 * (2 * u[t - 1] + drift)
+        y[t] = x + 0.02 * rng.normal()
+        u[t] = -y[t]
+    log = pd.DataFrame({"u": u + meter * rng.normal(size=1500), "y": y}).round(3)
+    assert "to hold 'y'" in Plant({"y": ARX(["u"])}).fit(log).doubts["y", "u"].reason
+
+
+def test_a_stuck_output_and_a_few_rows_show_no_gain(linear_log):
+    plant = Plant({"y": ARX(["u"], lags=1)})
+    assert "stuck" in plant.fit(linear_log().assign(y=3.0)).doubts["y", "u"].reason
+    assert "only 15 rows" in plant.fit(linear_log(15)).doubts["y", "u"].reason
