@@ -20,5 +20,5 @@ def set_up() -> None:
     os.environ.update(variables | dict(os.environ))
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")  # it only costs time
     gc.set_threshold(50_000)  # importing makes many objects, and no garbage
-    for stream in (sys.stdout, sys.stderr):  # a console may lack a letter of some tag
-        stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
+    for stream in (sys.stdout, sys.stderr):  # a console may lack a letter of some tag, and Windows' pipes most
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]

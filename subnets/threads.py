@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
@@ -19,6 +19,7 @@ _Result = TypeVar("_Result")
 
 CORES = min(os.cpu_count() or 1, 8)
 _pool = ThreadPoolExecutor(CORES, "calandria")
+_lock, _limits = threading.Lock(), []
 _abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 
 
@@ -43,6 +44,18 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """Our matrices are small, and idle BLAS threads spin: they take the cores from JAX and from each other."""
-    return _thread_pools().limit(limits=1)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our matrices are small, and idle BLAS threads spin: they take the cores from JAX and from each other.
+
+    The setting belongs to the whole process, so the last thread to leave restores it.
+    """
+    with _lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()

@@ -1,5 +1,6 @@
 """Small systems with known answers, simulated here in plain NumPy."""
 
+import gc
 import json
 import os
 import shlex
@@ -20,6 +21,10 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("seeded")
+
+# Most of the tests' time goes into compiling, and into collecting the garbage of that.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling")
+gc.set_threshold(50_000)
 
 ROOT = Path(__file__).parent.parent
 

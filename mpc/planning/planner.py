@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from ...plants.clock import duration
 from ...subnets.arrays import Floats
@@ -20,6 +20,10 @@ from .target import Target
 from .tuning import Tuning
 
 _SMALL = 0.2  # of an input's scale
+
+
+def _lagged(course: list[float], pole: float) -> list[float]:
+    return list(accumulate(course, lambda path, setpoint: setpoint + pole * (path - setpoint)))
 
 
 class Decision(NamedTuple):
@@ -87,9 +91,7 @@ class Planner:
                 targets[:, i] = ahead(settings.setpoints[name], problem.rows)
                 if pole:
                     targets[0, i] = before[i] if np.isfinite(before[i]) else row[problem.outputs[i]]
-                    targets[1:, i] = scipy.signal.lfilter(
-                        [1 - pole], [1, -pole], targets[1:, i], zi=pole * targets[:1, i]
-                    )[0]
+                    targets[:, i] = _lagged(targets[:, i].tolist(), pole)
                     self.paths[i] = np.nan if self._waits[i] else targets[1, i]
         return targets.ravel()
 

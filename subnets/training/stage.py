@@ -170,7 +170,4 @@ class Stage:
 
 
 def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
-    with one_blas_thread():  # here too, so that the setting is restored in order when stages run in threads
-        return list(
-            track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages))
-        )
+    return list(track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages)))

@@ -8,6 +8,7 @@ import pytest
 from calandria.plants import Plant
 from calandria.subnets import Local, threads
 from calandria.subnets.training.derivatives import normal
+from threadpoolctl import threadpool_limits
 
 
 def test_results_keep_their_order_and_double_precision(monkeypatch):
@@ -34,6 +35,16 @@ def test_an_interruption_ends_the_work_that_has_begun():
     with pytest.raises(KeyboardInterrupt):
         list(threads.side_by_side(work, [True, False]))
     assert ended.wait(10)
+
+
+def test_the_users_blas_setting_comes_back_whichever_thread_leaves_last():
+    with threadpool_limits(2, "blas"):
+        first, second = threads.one_blas_thread(), threads.one_blas_thread()
+        for step in (first.__enter__, second.__enter__, lambda: first.__exit__(None, None, None)):
+            step()
+        assert {pool["num_threads"] for pool in threads._thread_pools().info()} == {1}
+        second.__exit__(None, None, None)
+        assert 2 in {pool["num_threads"] for pool in threads._thread_pools().info()}
 
 
 def test_a_fit_does_not_depend_on_the_number_of_cores(nonlinear_log, monkeypatch):

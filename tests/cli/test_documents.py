@@ -12,7 +12,7 @@ import pytest
 from calandria.cli.project.file import read_project
 from calandria.plants import compare
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 SNIPPET = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 INSTALLED = "python3 -m venv .venv && .venv/bin/pip install -q "
