@@ -24,7 +24,7 @@ from ..subnets.training.schedule import Fit, train
 from ..subnets.training.stage import Held, tapes
 from .gains.evidence import Evidence, Pair, Verdict
 from .gains.statements import ranges
-from .logs.records import Logs, filled, frames, record, table
+from .logs.records import Logs, filled, frames, record
 from .logs.spikes import despiked
 from .model import Model
 from .plant import Plant, outputs_of
@@ -77,15 +77,17 @@ class Material:
         plant, graph = self.plant, self.graph
         require_known(plant.loops, graph.inputs, "an input, in loops")
         inputs = [*graph.inputs, *plant.loops.values()]
-        labelled = {**self.logs, **self.stop_logs}.items()
+        records = [
+            record(frame, inputs, graph.outputs, plant.clock, plant.signals, label, has_memory=bool(graph.memory))
+            for label, frame in {**self.logs, **self.stop_logs}.items()
+        ]
         if graph.memory:
-            return [record(one, inputs, graph.outputs, plant.clock, plant.signals, label) for label, one in labelled]
-        tables = [table(one, inputs, graph.outputs, plant.clock, plant.signals, label) for label, one in labelled]
-        self.blanks.update({name: sum(int(np.isnan(one[name]).sum()) for one in tables) for name in inputs})
+            return list(records)
+        self.blanks.update({name: sum(int(np.isnan(one[name]).sum()) for one in records) for name in inputs})
         means = {
-            name: Scale.of(np.concatenate([one[name] for one in tables[: len(self.logs)]])).centre for name in inputs
+            name: Scale.of(np.concatenate([one[name] for one in records[: len(self.logs)]])).centre for name in inputs
         }
-        return [filled(one, means) for one in tables]
+        return [filled(one, means) for one in records]
 
     @cached_property
     def _delays(self) -> dict[str, dict[str, int]]:

@@ -23,7 +23,7 @@ from ..subnets.training.schedule import Step
 from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
 from .gains.responses import linearised, responses
 from .gains.statements import gain_of
-from .logs.records import Logs, filled, frames, is_timed, record, table
+from .logs.records import Logs, filled, frames, is_timed, record
 from .plant import Name, Plant, outputs_of
 from .uncertainty.envelope import Envelope
 from .uncertainty.estimates import Estimates
@@ -267,10 +267,10 @@ class Model:
         return sums, counts
 
     def _record(self, log: pd.DataFrame) -> Record:
-        read = record if self.system.graph.memory else table
-        series = read(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals)
+        has_memory = bool(self.system.graph.memory)
+        series = record(log, self.inputs, self.outputs, self.plant.clock, self.plant.signals, has_memory=has_memory)
         series = filled(series, {name: self.system.scales[name].centre for name in self.inputs})
-        if read is table and not is_timed(log, self.plant.clock):
+        if not has_memory and not is_timed(log, self.plant.clock):
             # One mistyped cell would otherwise carry a net's linear path any distance.
             blocks = self.system.graph.blocks.items()
             for name in {t.signal for b, block in blocks if block.is_random for t in block.taps(b)} & {*self.inputs}:

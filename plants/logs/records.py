@@ -1,6 +1,7 @@
 """Users' frames, checked and turned into records."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,32 +64,6 @@ def _input(frame: pd.DataFrame, name: str, label: str) -> Floats:
     return held
 
 
-def _require_rows(frame: pd.DataFrame, label: str) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
-    if not len(frame):
-        raise DataError(f"There are no rows in {label}.")
-
-
-def _outputs(frame: pd.DataFrame, names: Sequence[str], label: str) -> dict[str, Floats]:
-    return {name: _column(frame, name, label) if name in frame else np.full(len(frame), np.nan) for name in names}
-
-
-def record(
-    frame: pd.DataFrame,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    clock: Clock,
-    signals: Mapping[str, str],
-    label: str = "the log",
-) -> Record:
-    """The inputs, and the outputs with NaN where they are not measured."""
-    _require_rows(frame, label)
-    clock.check(frame.index, label)
-    frame = with_signals(frame, signals, clock, [*inputs, *outputs], optional=outputs)
-    return {name: _input(frame, name, label) for name in inputs} | _outputs(frame, outputs, label)
-
-
 def is_timed(frame: pd.DataFrame, clock: Clock) -> bool:
     """Whether the rows are samples at `clock`'s pace, and not batches."""
     try:
@@ -98,26 +73,39 @@ def is_timed(frame: pd.DataFrame, clock: Clock) -> bool:
     return not pd.api.types.is_integer_dtype(frame.index)
 
 
-def table(
+def _cell_by_cell(frame: pd.DataFrame, name: str, label: str, clock: Clock) -> Floats:
+    _require_input(frame, name, label)
+    if not frame[name].notna().to_numpy().any() and len(frame) > MAX_INPUT_GAP:
+        raise DataError(f"The input {name!r} has no value in {label}. Fill it in, or leave it out of the plant.")
+    return (_held if is_timed(frame, clock) else _column)(frame, name, label)
+
+
+def record(
     frame: pd.DataFrame,
     inputs: Sequence[str],
     outputs: Sequence[str],
     clock: Clock,
     signals: Mapping[str, str],
     label: str = "the log",
-) -> Record:
-    """As `record`, for a plant with no memory. Any index will do, and inputs may be NaN."""
-    _require_rows(frame, label)
-    derived = [name for name in sources(inputs, signals, frame.columns) if name in signals and name not in frame]
-    if any(spans_time(signals[name]) for name in derived):
+    *,
+    has_memory: bool,
+) -> dict[str, Floats]:
+    """The inputs, and the outputs with NaN where they are not measured.
+
+    For a plant with no memory any index will do, and inputs may be NaN.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"Give {label} as one pandas DataFrame, not {type(frame).__name__}.")
+    if not len(frame):
+        raise DataError(f"There are no rows in {label}.")
+    derived = (name for name in sources(inputs, signals, frame.columns) if name in signals and name not in frame)
+    if has_memory or any(spans_time(signals[name]) for name in derived):
         clock.check(frame.index, label)
     frame = with_signals(frame, signals, clock, [*inputs, *outputs], optional=outputs)
-    for name in inputs:
-        _require_input(frame, name, label)
-        if not frame[name].notna().to_numpy().any() and len(frame) > MAX_INPUT_GAP:
-            raise DataError(f"The input {name!r} has no value in {label}. Fill it in, or leave it out of the plant.")
-    read = _held if is_timed(frame, clock) else _column
-    return {name: read(frame, name, label) for name in inputs} | _outputs(frame, outputs, label)
+    read = _input if has_memory else partial(_cell_by_cell, clock=clock)
+    return {name: read(frame, name, label) for name in inputs} | {
+        name: _column(frame, name, label) if name in frame else np.full(len(frame), np.nan) for name in outputs
+    }
 
 
 def filled(rows: Record, means: Mapping[str, float]) -> dict[str, Floats]:
