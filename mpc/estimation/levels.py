@@ -9,6 +9,7 @@ from ...plants import Model
 from ...plants.gains.responses import SHORTEST_HORIZON
 from ...subnets.arrays import Floats
 from ...subnets.graph.start import line_at
+from ...subnets.graph.system import System
 from ...subnets.training.objectives.stability import radius_of
 from ..lowered.dynamics import Dynamics
 from .sensors import Sensor
@@ -20,19 +21,24 @@ _REACH, _BLIND_REACH = 50, 1000  # in spreads, with a training range and without
 _PATIENCE = 5  # the fewest repeats of a reading that can be frozen
 
 
-def _step_responses(dynamics: Dynamics, line: Floats, measured: Sequence[str]) -> tuple[Floats, float]:
-    """Linearised: ``[rows, graph.row, inputs and then offsets]``. Also the rows in which a mode grows e-fold."""
+def _slopes(dynamics: Dynamics, line: Floats) -> list[Floats]:
+    """Of a row at the mean inputs: by the line, by the exogenous taps, and by the offsets."""
     graph, system, symbols = dynamics.graph, dynamics.system, dynamics.symbols
     slopes = dynamics.function(**{f"by {name}": casadi.jacobian(dynamics.row, s) for name, s in symbols.items()})(
         line=line, exogenous=system.centres(tap.signal for tap in graph.exogenous), offset=0
     )
-    by_line, by_taps, by_offset = (np.nan_to_num(slopes[f"by {name}"].full(), posinf=0, neginf=0) for name in symbols)
+    return [np.nan_to_num(slopes[f"by {name}"].full(), posinf=0, neginf=0) for name in symbols]
+
+
+def _step_responses(system: System, slopes: Sequence[Floats], measured: Sequence[str]) -> tuple[Floats, float]:
+    """Linearised: ``[rows, graph.row, inputs and then offsets]``. Also the rows in which a mode grows e-fold."""
+    graph, (by_line, by_taps, by_offset) = system.graph, slopes
     shift, count = system.program.shift, len(graph.inputs)
-    radius = radius_of(np.vstack([by_line, np.eye(len(line))])[shift])
+    radius = radius_of(np.vstack([by_line, np.eye(len(graph.line))])[shift])
     growth = 1 / np.log(radius) if radius > 1 + 1 / _ROWS else np.inf
     lags = np.array([[lag if name == source else np.inf for source in graph.inputs] for name, lag in graph.exogenous])
     drive = np.hstack([np.zeros((len(graph.row), count)), by_offset[:, [graph.row.index(name) for name in measured]]])
-    state, curves = np.zeros((len(line), drive.shape[1])), []
+    state, curves = np.zeros((len(graph.line), drive.shape[1])), []
     while len(curves) < min(_ROWS, graph.memory + SHORTEST_HORIZON + 6 * growth):
         if len(curves) <= graph.memory:
             drive[:, :count] = by_taps @ (lags <= len(curves))
@@ -60,7 +66,8 @@ class Levels:
             system, {name: system.scales[name].centre for name in (*graph.inputs, *model.measured)}
         )
         self.point = dict(zip([*graph.inputs, *graph.row], [*system.centres(graph.inputs), *row], strict=True))
-        self.curves, self.growth = _step_responses(dynamics, self.line, self.measured)
+        self.slopes = _slopes(dynamics, self.line)
+        self.curves, self.growth = _step_responses(system, self.slopes, self.measured)
         self._spreads = {name: system.scales[name].spread for name in self.point}
         self.is_batch = any(np.isfinite(scale.first) for scale in system.scales.values())
         self._times = np.zeros(len(graph.row))

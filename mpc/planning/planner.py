@@ -13,11 +13,11 @@ from ..lowered.dynamics import Dynamics
 from ..move import Event, Note
 from ..settings import Settings, ahead
 from .ipopt import Ipopt
-from .problem import Aims, Plan, Problem, Situation, block_lengths
+from .problem import Aims, Plan, Problem, Situation
 from .ranks import by_rank
 from .sqp import SQP
 from .target import Target
-from .tuning import Tuning
+from .tuning import Tuning, block_lengths
 
 _SMALL = 0.2  # of an input's scale
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...subnets.arrays import Array, Floats, Ints
-from ...subnets.errors import CalandriaError, listed, whole
+from ...subnets.errors import CalandriaError, listed
 from ...subnets.graph.tape import exogenous_index
 from ...subnets.graph.wiring import Graph
 from ..move import Event
@@ -28,20 +28,6 @@ MAX_HORIZON = 2000
 MAX_DECISIONS = 3000
 LIMIT_WEIGHT = 1e5
 """Times the largest weight. A setpoint one scale beyond a limit pulls the output 1e-5 of a scale past it."""
-
-
-def block_lengths(horizon: int, moves: int | Sequence[int] | None) -> list[int]:
-    """The rows for which each planned value is held. The last one is held to the end."""
-    if moves is None:
-        lengths: list[int] = []
-        while sum(lengths) < horizon:
-            lengths.append(1 + sum(lengths) // 3)
-        return lengths
-    if not isinstance(moves, Sequence):
-        return [1] * whole(moves, "moves", 1, horizon)
-    lengths = [whole(length, "Each of moves", 1) for length in moves]
-    whole(sum(lengths), "The sum of moves", 1, horizon)
-    return lengths
 
 
 class Situation(NamedTuple):

@@ -1,9 +1,11 @@
 """Defaults from the model's own gains, settling times and ranges. None depends on the units.
 
 A lag of gain g that settles in S rows, with a move weight of (g S)² / 350, closes about 2.5 times as fast as it
-settles alone. The estimator is made about as fast as that.
+settles alone. The estimator is made about as fast as that. Where the loop would then not bear a wrong model, both
+are slowed until it does.
 """
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,16 +14,34 @@ import numpy as np
 from ...plants import Model
 from ...plants.gains.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
 from ...subnets.arrays import Floats
+from ...subnets.errors import whole
+from ...subnets.graph.system import System
 from ..estimation.levels import PASSING, Levels
 from ..lowered.dynamics import Dynamics
 from ..variables import CV, MV
+from .robustness import LinearLoop, later
 
 _EARLY = 30  # rows, over which a signal with no range takes one from its response
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
 _PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
 _OUTPACE = 4  # how many times quicker than an unstable mode
 _SLOW_GROWTH = 40  # rows for an e-fold, above which an unstable mode counts as a ramp
+_CALMER = 2 ** (np.arange(7) / 2)  # the factors by which a loop is slowed
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
+
+
+def block_lengths(horizon: int, moves: int | Sequence[int] | None) -> list[int]:
+    """The rows for which each planned value is held. The last one is held to the end."""
+    if moves is None:
+        lengths: list[int] = []
+        while sum(lengths) < horizon:
+            lengths.append(1 + sum(lengths) // 3)
+        return lengths
+    if not isinstance(moves, Sequence):
+        return [1] * whole(moves, "moves", 1, horizon)
+    lengths = [whole(length, "Each of moves", 1) for length in moves]
+    whole(sum(lengths), "The sum of moves", 1, horizon)
+    return lengths
 
 
 class Tuning(Levels):
@@ -67,15 +87,26 @@ class Tuning(Levels):
         runs_away = held & (outpacing < slowness) & (np.abs(steps).max(0) > 5 * seen)
         weights = (held * squares * np.where(runs_away, outpacing, slowness)).sum(0)
         weights = np.maximum(weights, _LEAST_STRENGTH * _LEAST_WEIGHT * ~runs_away.any(0))
+        self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
+        drifts = _OUTPACE ** runs_away.any() * self._drifts(curves[:, :, len(graph.inputs) :])
+        scales, delay = dict(zip(mv, moves, strict=True)), later(min(self.horizon, max(usual, least)))
+        calm = 1 if growth < _SLOW_GROWTH else self._calm(dynamics.system, scales, weights, drifts, delay)
+        self.drift = adaptation * self.noise * drifts / calm
         self.mv = {
             name: replace(v, scale=float(scale), move_weight=float(weight) if v.move_weight is None else v.move_weight)
-            for (name, v), scale, weight in zip(mv.items(), moves, weights, strict=True)
+            for (name, v), scale, weight in zip(mv.items(), moves, calm * weights, strict=True)
         }
 
-        self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
-        self.drift = (
-            adaptation * _OUTPACE ** runs_away.any() * self.noise * self._drifts(curves[:, :, len(graph.inputs) :])
-        )
+    def _calm(self, system: System, scales: Mapping[str, float], weights: Floats, drifts: Floats, delay: int) -> float:
+        """The least factor on the move weights, and off the estimator's pace, with which the loop survives."""
+        tracked = {name: v for name, v in self.cv.items() if v.setpoint is not None} or self.cv
+        if not (loop := LinearLoop(system, self, scales)).is_small:
+            return 1
+        gains = {name: v.weight**0.5 / (v.scale or 1) for name, v in tracked.items()}
+        predictions = loop.predictions(gains, block_lengths(min(self.horizon, LONGEST_HORIZON + delay), None))
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return next((c for c in _CALMER if loop.survives(predictions, c * weights, drifts / c, delay)), 1)
+        return 1
 
     def _fill_ranges(self, mv: Mapping[str, MV], cv: Mapping[str, CV], early: Floats, states: Sequence[str]) -> None:
         """Without a training range, an input takes one from its bounds, and an output from its `early` responses."""

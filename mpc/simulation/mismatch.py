@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..controller import Controller
+from ..planning.robustness import STRONGER, later
 from .loop import Loop, closed_loop
 
 
@@ -11,11 +12,11 @@ def mismatch(controller: Controller, **scenario: Any) -> dict[str, Loop]:
 
     `scenario` takes the keywords of `closed_loop`.
     """
-    late = max(controller.horizon // 10, 1)
+    late = later(controller.horizon)
     cases = {
         "own model": {},
         "gains -30 %": {"gain": 0.7},
-        "gains +30 %": {"gain": 1.3},
+        "gains +30 %": {"gain": STRONGER},
         f"dead time +{late}": {"dead_time": late},
     }
     return {name: closed_loop(controller, controller.model, **scenario | case) for name, case in cases.items()}

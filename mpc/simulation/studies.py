@@ -16,6 +16,7 @@ from ...plants.studies.cases import MAX_CASES, Case, Folder, Study, Tables, run_
 from ...subnets.errors import CalandriaError, finite, require_known, whole
 from ..controller import Controller
 from ..move import UNSOLVED
+from ..planning.robustness import later
 from .loop import STEPS, closed_loop
 from .simulators import PlantFunction
 
@@ -70,7 +71,7 @@ def monte_carlo(
         rng, is_on = np.random.default_rng(seed), {name: cause in (name, "all three") for name in _CAUSES}
         wrong = {
             "gain": 1 + reach * rng.uniform(-1, 1),
-            "dead_time": int(rng.integers(max(controller.horizon // 10, 1) + 1)),
+            "dead_time": int(rng.integers(later(controller.horizon) + 1)),
         }
         loads = {name: {int(rng.integers(steps)): load * v.scale * rng.normal()} for name, v in scoring["mv"].items()}
         own = {**scenario, "seed": seed} | ({} if is_on["noise"] else {"noise": {}})

@@ -95,6 +95,10 @@ class Layout:
         profile: list[Kind] = [_usual(column) for column in zip_longest(*valued[len(valued) // 3 :], fillvalue="empty")]
         order = list(rows)
         is_data = [_is_data(kinds[i], profile) for i in order] + [True]
+        if (
+            is_data[1:3] == [True, True] and not is_data[0] and set(rows[order[1]]) == {"-"}
+        ):  # units, of which it has none
+            is_data[1] = False
         wide = [2 * sum(map(bool, rows[i])) > sum(kind != "empty" for kind in profile) for i in order]
         # A date or a number alone above the header is a title, and not the first row.
         starts = [k for k in range(len(order)) if is_data[k] and (is_data[k + 1] or (k and wide[k] and wide[k - 1]))]

@@ -77,6 +77,11 @@ def test_a_log_past_a_limit_is_refused(tmp_path, text, words):
         read_log(tmp_path / "log.csv")
 
 
+def test_a_row_of_dashes_for_units_is_no_row_of_a_table(tmp_path):
+    (tmp_path / "table.csv").write_text("a,b\n-,-\n1,2\n3,4\n")
+    assert read_log(tmp_path / "table.csv").to_numpy().tolist() == [[1, 2], [3, 4]]
+
+
 def test_nested_chains_of_comparisons_do_not_multiply():
     assert Expression("0 < (" * 60 + "u" + ") < 2" * 60, {})({"u": np.array([1.0, 3.0])}).tolist() == [1, 0]
 
