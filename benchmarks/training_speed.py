@@ -105,6 +105,7 @@ def race(data: Path) -> None:
     """With jax-sysid's own structure and all the rows: the least budget of iterations that reaches its error.
 
     Where the default windows never do, it is tried with the whole record as one run, which is what jax-sysid minimises.
+    "cold, first" also counts our start, from subspace identification, where that has reached it already.
     """
     python, rows = peers.environment("jax-sysid", "jax-sysid==1.1.0"), {}
     for name, case in datasets.scoreboard(data).items():
@@ -122,13 +123,15 @@ def race(data: Path) -> None:
                 "its seconds": seconds,
                 "cold": cold,
                 "warm": our_state_space(*chosen)[0],
-                "ratio, cold": seconds / cold if score <= goal else np.nan,
             }
-            rows[name, form]["or by the start"] = seconds / start if start_score <= goal else np.nan
+            rows[name, form]["cold, first"] = start if start_score <= goal else cold
     table = pd.DataFrame(rows).T.astype(float)
-    print(table)
-    for label, ratios in (("iterating", table["ratio, cold"]), ("at best", table.iloc[:, -2:].max(axis=1))):
-        print(f"Geometric mean of the {ratios.count()} that are reached, {label}: {np.exp(np.log(ratios).mean()):.1f}")
+    reached = table[table["our error"] <= table["its error"]]
+    print(table, f"Its time over ours, in the {len(reached)} cases that are reached:", sep="\n")
+    for label in ("cold, first", "cold", "warm"):
+        ratios, total = reached["its seconds"] / reached[label], reached["its seconds"].sum() / reached[label].sum()
+        mean = np.exp(np.log(ratios).mean())
+        print(f"{label}: {total:.1f} in total, {mean:.1f} in geometric mean, {ratios.median():.1f} at the median")
 
 
 PARTS = {"subnet": subnet, "normal": normal, "scoreboard": race}
