@@ -170,4 +170,7 @@ class Stage:
 
 
 def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
-    return list(track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages)))
+    with one_blas_thread():  # here first: threadpoolctl obeys only the first thread to ask, for as long as that lives
+        return list(
+            track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages))
+        )

@@ -47,6 +47,13 @@ def test_the_users_blas_setting_comes_back_whichever_thread_leaves_last():
         assert 2 in {pool["num_threads"] for pool in threads._thread_pools().info()}
 
 
+def test_only_the_calling_thread_sets_blas(nonlinear_log, monkeypatch):
+    pools, askers = threads._thread_pools(), set()
+    monkeypatch.setattr(threads, "_thread_pools", lambda: askers.add(threading.current_thread()) or pools)
+    Plant({"a": Local(["u"])}).fit(nonlinear_log(), iterations=1)
+    assert askers == {threading.current_thread()}
+
+
 def test_a_fit_does_not_depend_on_the_number_of_cores(nonlinear_log, monkeypatch):
     plant, fits = Plant({"a": Local(["u", "b"], lags=4), "b": Local(["a"], lags=4)}), []
     for cores in (1, 3):
