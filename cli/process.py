@@ -17,7 +17,8 @@ def set_up() -> None:
         "JAX_COMPILATION_CACHE_MAX_SIZE": str(_CACHE_BYTES),  # which also makes it take a lock
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
-    os.environ.update(variables | dict(os.environ))
+    for name, value in variables.items():
+        os.environ.setdefault(name, value)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")  # it only costs time
     gc.set_threshold(50_000)  # importing makes many objects, and no garbage
     for stream in (sys.stdout, sys.stderr):  # a console may lack a letter of some tag, and Windows' pipes most

@@ -154,8 +154,10 @@ def starter(
         raise CalandriaError(
             f"No output shows an effect of {listed(inputs)}. Check the names, or test the plant with larger steps."
         )
-    rest = settle(model.system, {name: model.system.scales[name].centre for name in model.inputs})
-    tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon, rest) if control else {}
+    tables = {}
+    if control:
+        rest = settle(model.system, {name: model.system.scales[name].centre for name in model.inputs})
+        tables = control_tables(log, model.inputs, outputs, fitness(model, training).horizon, rest)
     data = {
         "runs": [{"files": run} for run in runs],
         "dt": options["dt"],
