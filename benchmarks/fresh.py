@@ -2,9 +2,13 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -16,6 +20,16 @@ def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
         return pool.submit(function, *arguments).result()
+
+
+def at_commit(commit: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """As `fresh`, with Calandria as it was at that commit of this repository."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["git", "archive", "--prefix=calandria/", commit, "cli", "mpc", "plants", "subnets"]
+        archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, check=True).stdout
+        subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
+        with mock.patch.object(sys, "path", [folder, *sys.path]):
+            return fresh(function, *arguments)
 
 
 def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
