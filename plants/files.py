@@ -9,34 +9,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from ..subnets.errors import DataError
 
-# Left free, the detector takes a Western European file for Urdu, and °C for a Chinese character.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le"]
-
 
 def decoded(path: Path, encoding: str | None = None) -> str:
-    allowed = [encoding] if encoding else _ENCODINGS
-    matches = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=allowed, threshold=1, preemptive_behaviour=False
-    )
-    if not matches:
-        raise DataError(f"It is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, or set encoding=.")
-    # A table has too little prose to be judged by, so valid UTF-8 comes before the detector's own ranking.
-    return str(
-        min(
-            matches,
-            key=lambda match: (
-                "\0" in str(match)[:99],
-                match.encoding not in ("utf_8", "cp1252"),
-                match.encoding != "utf_8",
-            ),
-        )
-    )
+    """A file's text: in the stated `encoding`, or else by its byte-order mark, as UTF-8, or as Windows-1252."""
+    if encoding is None:
+        # Statistical detectors need prose. On a table they take °C for a Chinese character, and UTF-8 for Latin-1.
+        from bs4.dammit import UnicodeDammit
+
+        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    try:
+        return path.read_bytes().decode(encoding)
+    except LookupError:
+        raise DataError(f"{encoding!r} is not the name of an encoding, as 'utf-8' and 'cp932' are.") from None
+    except UnicodeError as error:
+        raise DataError(f"It is not text in {encoding} ({error}). Find out how it was saved.") from None
 
 
 def name_of(function: object) -> str:

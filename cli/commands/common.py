@@ -15,6 +15,10 @@ from ...subnets.errors import CalandriaError, require_known
 if TYPE_CHECKING:
     import pandas as pd
 
+# The keywords of read_log, which is too slow to import for --help.
+_LISTS = ("names", "columns", "quality", "sentinels")
+_READING_KEYS = ("dayfirst", "decimal", "separator", "time", "sheet", "encoding", *_LISTS)
+
 ProjectFile = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project file.")]
 OtherModel = Annotated[Path | None, typer.Option("--model", help="A model file to use in place of the project's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
@@ -24,8 +28,7 @@ Reading = Annotated[
     typer.Option(
         "--read",
         metavar="KEY=VALUE",
-        help="For an ambiguous log: dayfirst, decimal, separator, time, names, sheet or encoding, "
-        "as in --read dayfirst=true.",
+        help=f"An option for reading a log, as in --read dayfirst=true: {', '.join(_READING_KEYS)}.",
     ),
 ]
 DEFAULT_PROJECT = Path("plant.toml")
@@ -77,7 +80,7 @@ def pairs(words: Iterable[str] | None) -> dict[str, Any]:
         try:
             place[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            place[key] = text.split(",") if key in ("names", "reads", "lags", "fixed") else text
+            place[key] = text.split(",") if key in (*_LISTS, "reads", "lags", "fixed") else text
     return table
 
 
@@ -85,7 +88,11 @@ def reading_options(words: Iterable[str] | None) -> dict[str, Any]:
     from ...plants.keywords import checked
     from ...plants.logs.reading import READING
 
-    return checked(pairs(words), READING, "--read")
+    options = pairs(words)
+    for key in _LISTS:  # of one item
+        if isinstance(options.get(key), str | int | float) and not isinstance(options[key], bool):
+            options[key] = [options[key] if key == "sentinels" else str(options[key])]
+    return checked(options, READING, "--read")
 
 
 def require_free(paths: Iterable[Path], force: bool) -> None:
@@ -101,7 +108,7 @@ def require_ending(path: Path | None, option: str, *endings: str) -> None:
 
 def with_hint(message: str) -> str:
     """The library's messages name a reading option as a keyword."""
-    option = re.search(r"\b[Ss]et (dayfirst|decimal|separator|time|names|sheet|encoding)=", message)
+    option = re.search(rf"\b[Ss]et ({'|'.join(_READING_KEYS)})=", message)
     return f"{message} (Give it as --read {option[1]}=..., or under [data] in the project.)" if option else message
 
 

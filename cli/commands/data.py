@@ -24,16 +24,18 @@ from .workers import Scheduler, Workers, executor_for
 
 
 def inspect(
-    log: Annotated[Path, typer.Argument(help="CSV, TSV, a table, Excel or Parquet.")],
+    log: Annotated[Path, typer.Argument(help="CSV, TSV, a table, Excel, Parquet or MATLAB.")],
     read: Reading = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what was read from a log: signals, units, sampling, gaps, and stuck or collinear signals."""
+    """Show what was read from a log: signals, units, sampling, gaps, what was left out, and suspect signals."""
     from ...plants import inspect_log, read_log
     from ..report.text import exact
 
-    found = inspect_log(read_log(log, **reading_options(read)))
+    frame = read_log(log, **reading_options(read))
+    found = inspect_log(frame)
     result = {"sampling": found.sampling, "signals": found.signals.to_dict("index"), "notes": found.notes}
+    result["left_out"] = frame.attrs["left_out"]
     show([found.sampling, exact(found.signals), "\n".join(map(with_hint, found.notes))], result, as_json)
 
 
@@ -69,6 +71,7 @@ def init(
     from ...plants import read_log
     from ...plants.files import write
     from ...plants.gains.statements import gain_of
+    from ...plants.logs.findings import by_source
     from ..project.starter import candidates, starter
 
     require_ending(out, "--out", ".toml")
@@ -77,9 +80,12 @@ def init(
     for path in logs:
         # On Windows, a file on another drive has no relative path.
         near = os.path.relpath(path, out.parent) if path.resolve().drive == out.resolve().drive else path.resolve()
-        frames[Path(near).as_posix()] = log = read_log(path, **reading)
-        say(f"{path.name}: {note}" for note in log.attrs["notes"])
-    columns = dict.fromkeys(name for frame in frames.values() for name in frame)
+        frames[Path(near).as_posix()] = read_log(path, **reading)
+    say(
+        by_source(((note, Path(path).name) for path, log in frames.items() for note in log.attrs["notes"]), len(frames))
+    )
+    # A column that was left out is known too, so that asking for it gives the reason.
+    columns = dict.fromkeys(name for log in frames.values() for name in (*log, *log.attrs["left_out"]))
     inputs, outputs = columns_meant(inputs, columns), columns_meant(outputs, columns)
     if not inputs or not outputs:
         raise CalandriaError("Name at least one input and one output.")

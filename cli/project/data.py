@@ -11,11 +11,13 @@ import pandas as pd
 from ...plants import Plant, Prepared, prepare, read_log
 from ...plants.clock import Clock
 from ...plants.keywords import checked
+from ...plants.logs.findings import by_source, require_not_left_out
 from ...plants.logs.preparation import kept
 from ...plants.logs.reading import READING
 from ...plants.logs.signals import operands, sources, with_signals
+from ...plants.logs.units import common_units
 from ...subnets import CalandriaError
-from ...subnets.errors import listed, require_known
+from ...subnets.errors import require_known
 from ...subnets.progress import track
 from .file import Project
 
@@ -43,6 +45,7 @@ def _table(
     """One below the other, with their empty cells left empty. For training, only the `wanted` columns."""
     if unused := [key for key in ("settle", "exclude", "timezone") if options.get(key)]:
         raise CalandriaError(f"A table has no times for {unused[0]}. Choose its rows with keep, or give dt for a log.")
+    common_units(logs, sources(wanted, signals, {name for log in logs for name in log}))
     table, notes, keep = pd.concat(logs, ignore_index=True), [], options.get("keep")
     table = with_signals(table, signals, Clock(1, 1), [*wanted, *(operands(keep, {*table, *signals}) if keep else ())])
     require_known(wanted, table.columns, "a column of the table")
@@ -51,6 +54,16 @@ def _table(
         1,
         tuple(notes),
     )
+
+
+def _tags_used(plants: Sequence[Plant], keep: str | None, logs: Sequence[pd.DataFrame]) -> list[str]:
+    """The columns of the files, read or left out, that the `plants` and `keep` refer to."""
+    known = {name for log in logs for name in (*log, *log.attrs.get("left_out", ()))}
+    signals = {name: text for plant in plants for name, text in plant.signals.items()}
+    graphs = [plant.wired({*known, *signals}) for plant in plants]
+    names = [name for graph in graphs for name in (*graph.inputs, *graph.outputs)]
+    names += operands(keep, {*known, *signals}) if keep else []
+    return [name for name in sources(names, signals, known) if name in known]
 
 
 def prepared_for(
@@ -66,6 +79,7 @@ def prepared_for(
     signals = {name: text for plant in plants for name, text in plant.signals.items()}
     signals |= {name: repr(value) for name, value in constants.items()}
     columns = dict.fromkeys(name for log in logs for name in log)
+    require_not_left_out(_tags_used(plants, options.get("keep"), logs), logs)
     graphs = [plant.wired({*columns, *signals}) for plant in plants]
     # A log that was written under the short names has no need of the tags.
     signals = {name: text for name, text in signals.items() if name not in columns or name in constants}
@@ -83,7 +97,7 @@ def prepared_for(
     return prepare(logs, inputs=inputs, outputs=outputs, signals=signals, **options)
 
 
-def _read(entry: str | Mapping[str, Any], folder: str, project: Project, notes: list[str]) -> pd.DataFrame:
+def _read(entry: str | Mapping[str, Any], folder: str, project: Project, plants: Sequence[Plant]) -> pd.DataFrame:
     given = checked({"path": entry} if isinstance(entry, str) else entry, {"path": str} | READING, "an entry of files")
     if "path" not in given:
         raise CalandriaError(
@@ -92,8 +106,11 @@ def _read(entry: str | Mapping[str, Any], folder: str, project: Project, notes: 
     path = project.path.parent.joinpath(
         *(Path(part.replace("\\", "/")).expanduser() for part in (folder, given.pop("path")))
     )
-    log = read_log(path, **dict[str, Any]({"time": False} if project.is_table else {}) | project.reading | given)
-    notes += [f"{path.name}: {note}" for note in log.attrs["notes"]]
+    options = dict[str, Any]({"time": False} if project.is_table else {}) | project.reading | given
+    log = read_log(path, **options)
+    # A column of flags is read if the project uses it. For a damaged column, this gives the cause.
+    if lacking := [name for name in _tags_used(plants, project.preparing.get("keep"), [log]) if name not in log]:
+        log = read_log(path, **options | {"columns": [*log, *lacking]})
     return log
 
 
@@ -138,23 +155,25 @@ def _divided(records: list[pd.DataFrame], project: Project) -> tuple[list[pd.Dat
     return hold_out(records, share, graph.warmup)
 
 
-def _by_run(notes: Sequence[tuple[str, str]], runs: int) -> list[str]:
-    """What holds for several runs is said once."""
-    names: dict[str, list[str]] = {}
-    for note, name in notes:
-        names.setdefault(note, []).append(name)
-    return [note if len(set(own)) == runs else f"In {listed(own, 6)}: {note}" for note, own in names.items()]
+def _named_runs(prepared: Prepared, name: str, *, is_only: bool) -> dict[str, list[pd.DataFrame]]:
+    """The records of one entry of [[data.runs]]. Each batch in a table of several is a run."""
+    if not prepared.batches:
+        return {name: list(prepared)}
+    runs: dict[str, list[pd.DataFrame]] = {}
+    for batch, record in zip(prepared.batches, prepared, strict=True):
+        runs.setdefault(batch if is_only else f"{name}: {batch}", []).append(record)
+    return runs
 
 
 def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
     """For the project's own plant, or for others on the same logs."""
     plant, options = project.plant, dict(project.preparing)
     groups: dict[str, list[pd.DataFrame]] = {"train": [], "stop": [], "validation": []}
-    found: list[tuple[str, str]] = []
-    runs = {}
+    reading_notes: list[tuple[str, str]] = []
+    preparing_notes: list[tuple[str, str]] = []
+    runs, headers = {}, []
     for run in track(project.runs, "Reading the logs", len(project.runs)):
-        notes: list[str] = []
-        logs = [_read(entry, run["folder"], project, notes) for entry in run["files"]]
+        logs = [_read(entry, run["folder"], project, plants or [plant]) for entry in run["files"]]
         own = options | {
             "exclude": [*options.get("exclude", ()), *run.get("exclude", ())],
             "is_table": project.is_table,
@@ -162,11 +181,17 @@ def gather(project: Project, plants: Sequence[Plant] = ()) -> Data:
         prepared = prepared_for(plants or [plant], logs, run.get("constants", {}), strict=True, **own)
         options["dt"] = prepared.dt
         require_known(run.get("initial", ()), plant.outputs, "a predicted signal, in initial")
-        runs[run["name"]] = [_started(prepared[0], run.get("initial", {})), *prepared[1:]]
-        groups[run.get("use", "train")] += runs[run["name"]]
-        found += [(note, run["name"]) for note in (*notes, *prepared.notes)]
+        for name, records in _named_runs(prepared, run["name"], is_only=len(project.runs) == 1).items():
+            runs[name] = [_started(records[0], run.get("initial", {})), *records[1:]]
+            groups[run.get("use", "train")] += runs[name]
+        headers += [log.iloc[:0] for log in logs]
+        common_units(headers, _tags_used(plants or [plant], options.get("keep"), logs))
+        reading_notes += [(note, log.attrs["source"]) for log in logs for note in log.attrs["notes"]]
+        preparing_notes += [(note, run["name"]) for note in prepared.notes]
+    files = {log.attrs["source"] for log in headers}
+    notes = [*by_source(reading_notes, len(files)), *by_source(preparing_notes, len(project.runs))]
     if not groups["train"]:
         raise CalandriaError('No run is left for training. Give one of them use = "train".')
     if not groups["validation"]:
         groups["train"], groups["validation"] = _divided(groups["train"], project)
-    return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], _by_run(found, len(runs)), runs)
+    return Data(groups["train"], groups["stop"], groups["validation"], options["dt"], notes, runs)

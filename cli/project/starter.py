@@ -15,6 +15,7 @@ import pandas as pd
 from ...plants import Model, Plant, discover, fitness, prepare
 from ...plants.discovery.discover import LEAST_ROWS
 from ...plants.kinds import table_of
+from ...plants.logs.units import common_units
 from ...plants.plant import outputs_of
 from ...subnets import CalandriaError
 from ...subnets.errors import listed
@@ -128,6 +129,7 @@ def starter(
         if not runs or (repeats and not isinstance(log.index, pd.DatetimeIndex)):
             runs.append([])
         runs[-1].append(path)
+    common_units(logs.values(), [*inputs, *outputs])
     records, notes = [], []
     for run in runs:
         prepared = prepare(

@@ -13,6 +13,7 @@ from ...subnets.errors import DataError
 from ..clock import MAX_INPUT_GAP, spelt
 
 MAX_ROWS = 20_000_000
+_POINTS_PER_SAMPLE = 20  # at which a compressed input is averaged
 _SPARSE = 0.05  # a tag with less than this share of the readings of the fullest is a lab value, or logged on change
 
 
@@ -22,6 +23,10 @@ class Readings:
 
     time: Floats
     values: Any
+    is_compressed: bool = False
+    """Whether a historian stored it only where it moved, so that no gap in it is missing data."""
+    is_linear: bool = False
+    """Whether it runs straight from each reading to the next."""
 
     @cached_property
     def step(self) -> float:
@@ -33,6 +38,8 @@ class Readings:
 
     def is_on_change(self, dt: float) -> bool:
         """Few and uneven readings: each stands until the next, however late that is."""
+        if self.is_compressed:
+            return True
         return self.step > 3 * dt and (
             len(self.time) < 10 or (np.abs(np.diff(self.time) / self.step - 1) < 0.25).mean() < 0.7
         )
@@ -48,13 +55,13 @@ def rounded(step: float) -> float:
     return float(next(candidate for candidate in candidates if abs(candidate - step) <= 0.02 * step))
 
 
-def usual_step(tags: Sequence[Readings]) -> float:
-    """That of the slowest tag which is logged on a clock."""
+def usual_step(tags: Sequence[Readings]) -> float | None:
+    """That of the slowest tag which is logged on a clock, or None if the fullest tags are all compressed."""
     most = max(len(tag.time) for tag in tags)
-    if most < 2:
-        raise DataError("The log has fewer than two readings of each signal.")
     fastest = min(tag.step for tag in tags if len(tag.time) > _SPARSE * most)
     steps = [tag.step for tag in tags if len(tag.time) > max(_SPARSE * most, 1) and not tag.is_on_change(fastest)]
+    if not steps and any(tag.is_compressed for tag in tags):
+        return None
     return rounded(max(steps, default=fastest))
 
 
@@ -97,10 +104,25 @@ class Grid:
         best = order[np.diff(rows[order], prepend=-np.inf) > 0]
         return self._placed(rows[best], tag.values[best])
 
+    def _expanded(self, tag: Readings) -> Floats:
+        """A compressed tag's mean over each sample, as if every scan had been stored."""
+        scan = min(float(np.diff(tag.time).min()), self.dt)
+        count = int(np.clip(round(self.dt / scan), 1, _POINTS_PER_SAMPLE))
+        total = np.zeros(len(self.time))
+        for time in (self.time + self.dt * k / count for k in range(count)):
+            if tag.is_linear:
+                total += np.interp(time, tag.time, tag.values)
+            else:
+                total += tag.values[np.maximum(np.searchsorted(tag.time, time + self.dt / count / 2) - 1, 0)]
+        is_started = self.time >= tag.time[0] - MAX_INPUT_GAP * self.dt
+        return np.where(is_started, total / count, np.nan)
+
     def held(self, tag: Readings) -> Any:
         """As an input: its mean over each sample where it is logged faster, and else its last reading."""
         if not len(tag.time):
             return self.sampled(tag)
+        if tag.is_compressed:
+            return self._expanded(tag)
         rows, values = self._rows_of(tag), tag.values
         if tag.step < 0.75 * self.dt and not tag.is_text:
             means = pd.Series(values).groupby(rows).mean()

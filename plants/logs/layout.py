@@ -1,29 +1,28 @@
-"""Where the table lies in a text: its separator, its names and units, and its first row."""
+"""Where the table lies in a text: its separator, its first row, and the rows above that."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
-from typing import Any
+from itertools import groupby, zip_longest
 
 from ...subnets.errors import DataError
 from . import cells
-from .cells import Kind
+from .cells import VALUES, Kind
 
 WHITESPACE = " "
 TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|epoch|elapsed|^ts?$")
-_VALUES = ("number", "date", "clock")
 _BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]")
-_UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|.{0,4}[%°º³²µ].{0,5}|\w{1,5}(/\w{1,4})+|-|units?:?|deg ?[cf]?"
+UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|.{0,4}[%°º³²µ℃].{0,5}|\w{1,5}(/\w{1,4})+|-|units?:?|deg ?[cf]?|pct"
     r"|[mk]?(s|g|m|l|v|a|w|pa|bar[ag]?|hz)"
     r"|sec|min|hr?|k|c|t|rpm|psi[ag]?|pp[mb]|ph|gpm|lpm|m3|cm|mm|(yyyy|dd|mm|hh)\W.*"
 )
+_WRAPPED_LINES = 4  # that one quoted name may be wrapped over
 
 
-def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
+def split(lines: Sequence[str], separator: str) -> list[list[str]]:
     if separator == WHITESPACE:
         lines = [line.replace("\t", " ").strip() for line in lines]
     # Line by line, so that a stray quotation mark in a title cannot swallow the table.
@@ -47,7 +46,7 @@ def find_separator(lines: Sequence[str]) -> str:
     body = [line for line in filled if re.search(r"\d", line)][-40:]
     shares = {}
     for separator in ("\t", ";", "|", ",", WHITESPACE):
-        rows = _split(body, separator)
+        rows = split(body, separator)
         if sum(len(row) > 1 for row in rows) > len(rows) / 2:
             if separator in "\t;|" and not any(
                 "," in cell and cells.kind(cell) == "text" for cell in rows[len(rows) // 2]
@@ -63,64 +62,100 @@ def find_separator(lines: Sequence[str]) -> str:
     return max(shares, key=shares.__getitem__, default="\t")
 
 
+def _bracketed(name: str) -> tuple[str, str]:
+    match = _BRACKETED.fullmatch(name)
+    if match and match[1].strip() and not match[2].isdigit():
+        return match[1].rstrip(), match[2].strip()
+    return name, ""
+
+
 def split_unit(name: str) -> tuple[str, str]:
-    """``"Flow (kg/h)"`` as a name and a unit."""
-    match = _BRACKETED.fullmatch(name.replace("（", "(").replace("）", ")"))
-    return (
-        (match[1].rstrip(), match[2].strip()) if match and match[1].strip() and not match[2].isdigit() else (name, "")
-    )
+    """``"Flow (kg/h)"`` or ``"Flow, kg/h"`` as a name and a unit. A remark in brackets after the unit is dropped."""
+    bare, last = _bracketed(name.replace("（", "(").replace("）", ")"))
+    if last and UNIT.fullmatch(last):
+        return bare, last
+    shorter, unit = _bracketed(bare)
+    if unit and (UNIT.fullmatch(unit) or bare.endswith("]")):
+        return shorter, unit
+    shorter, _, unit = bare.rpartition(", ")
+    if shorter and UNIT.fullmatch(unit) and not re.fullmatch("[A-Za-z]", unit):  # "Phase, A" is a name
+        return shorter, unit
+    if not last:
+        return name, ""
+    return bare, "" if ": " in last else last
 
 
 @dataclass(frozen=True)
 class Layout:
     first: int
     """The line on which the data begins, from 0."""
+    above: list[list[str]]
+    """The rows above that, without the empty ones."""
     sample: list[list[str]]
     """The first rows of data, by column."""
     kinds: list[Kind]
     """What each column mostly holds."""
-    names: list[str]
-    """Empty where there is no header."""
-    units: list[str]
-    skipped: int
-    """Lines of text above the data that are neither names nor units."""
 
     @classmethod
-    def of(cls, lines: Sequence[str], separator: str) -> "Layout":
-        rows = {i: row for i, row in enumerate(_split(lines, separator)) if any(row)}
-        kinds: dict[int, list[Kind]] = {i: [cells.kind(cell) for cell in row] for i, row in rows.items()}
-        valued = [
-            row for row in kinds.values() if any(kind in _VALUES for kind in row) or set(row) <= {"missing", "empty"}
-        ]
-        profile: list[Kind] = [_usual(column) for column in zip_longest(*valued[len(valued) // 3 :], fillvalue="empty")]
+    def of(cls, lines: Sequence[str], separator: str) -> "Layout | None":
+        """From the first `lines` of a text, or None if they hold no data."""
+        lines = _unwrapped(lines, separator)
+        rows = {i: row for i, row in enumerate(split(lines, separator)) if any(row)}
         order = list(rows)
-        is_data = [_is_data(kinds[i], profile) for i in order] + [True]
-        if (
-            is_data[1:3] == [True, True] and not is_data[0] and set(rows[order[1]]) == {"-"}
-        ):  # units, of which it has none
+        kinds: list[list[Kind]] = [[cells.kind(cell) for cell in row] for row in rows.values()]
+        profile = _profile(kinds)
+        is_data = [_is_data(row, profile) for row in kinds] + [True]
+        if is_data[:3] == [False, True, True] and set(rows[order[1]]) == {"-"}:  # units, of which it has none
             is_data[1] = False
-        wide = [2 * sum(map(bool, rows[i])) > sum(kind != "empty" for kind in profile) for i in order]
+        wide = [2 * sum(map(bool, row)) > sum(kind != "empty" for kind in profile) for row in rows.values()]
         # A date or a number alone above the header is a title, and not the first row.
         starts = [k for k in range(len(order)) if is_data[k] and (is_data[k + 1] or (k and wide[k] and wide[k - 1]))]
         if not starts:
-            raise DataError("No rows of numbers were found. Is it a log, and does it hold more than its header?")
-        above = [rows[i] if separator != WHITESPACE else _spaced(lines[i], profile) for i in order[: starts[0]]]
-        names, units = _header(above, profile)
+            return None
+        above = [rows[i] if separator != WHITESPACE else spaced(lines[i], profile) for i in order[: starts[0]]]
         sample = [rows[i] for i, data in zip(order[starts[0] :], is_data[starts[0] :], strict=False) if data]
         columns = [list(column) for column in zip_longest(*sample, fillvalue="")]
         profile = [profile[i] if i < len(profile) else "empty" for i in range(len(columns))]
-        return cls(order[starts[0]], columns, profile, names, units, len(above) - bool(names) - any(units))
+        return cls(order[starts[0]], above, columns, profile)
 
 
-def _usual(column: Sequence[Any]) -> Kind:
+def _unwrapped(lines: Sequence[str], separator: str) -> list[str]:
+    """With each quoted cell that holds line breaks on its first line. Empty lines keep the others in their places."""
+    joined, mark = list(lines), re.escape(separator)
+    for i in range(len(joined)):
+        if joined[i].count('"') % 2 and re.search(rf'(^|{mark})"[^"]*$', joined[i]):
+            end = next((k for k in range(i + 1, min(i + _WRAPPED_LINES, len(joined))) if '"' in joined[k]), i)
+            if end > i and re.match(rf'[^"]*"({mark}|$)', joined[end]):
+                joined[i : end + 1] = [" ".join(joined[i : end + 1]), *[""] * (end - i)]
+    return joined
+
+
+def usual_kind(column: Sequence[Kind]) -> Kind:
+    """What a column mostly holds, where it holds anything."""
     counts: Counter[Kind] = Counter(kind for kind in column if kind not in ("empty", "missing"))
     if counts:
-        return max(counts, key=lambda kind: (counts[kind], kind in _VALUES))
+        return max(counts, key=lambda kind: (counts[kind], kind in VALUES))
     return "missing" if "missing" in column else "empty"
+
+
+def _profile(rows: Sequence[Sequence[Kind]]) -> list[Kind]:
+    """What each column holds in the largest block of rows with values. Header blocks hold some numbers too."""
+
+    def has_values(row: Sequence[Kind]) -> bool:
+        return any(kind in VALUES for kind in row) or set(row) <= {"missing", "empty"}
+
+    def size(block: Sequence[Sequence[Kind]]) -> int:
+        """A row that begins with a label counts for less."""
+        return sum(sum(kind in VALUES for kind in row) * (1 if row[0] == "text" else 3) for row in block)
+
+    block = max((list(block) for valued, block in groupby(rows, has_values) if valued), key=size, default=[])
+    return [usual_kind(column) for column in zip_longest(*block[len(block) // 3 :], fillvalue="empty")]
 
 
 def _is_data(row: Sequence[Kind], profile: Sequence[Kind]) -> bool:
     pairs = list(zip_longest(row, profile, fillvalue="empty"))
+    if pairs[0][0] == "text" and pairs[0][1] in (*VALUES, "empty"):  # the label of a row in a header block
+        return False
     if times := [kind == usual for kind, usual in pairs if usual in ("date", "clock")]:
         return any(times)
     numeric = [kind for kind, usual in pairs if usual == "number" and kind != "empty"]
@@ -128,11 +163,11 @@ def _is_data(row: Sequence[Kind], profile: Sequence[Kind]) -> bool:
     return is_a_row and 2 * sum(kind in ("number", "missing") for kind in numeric) > len(numeric)
 
 
-def _spaced(line: str, profile: Sequence[Kind]) -> list[str]:
-    """A header over columns that spaces divide. Its names may have spaces of their own."""
+def spaced(line: str, profile: Sequence[Kind]) -> list[str]:
+    """A header that spaces divide, or the whole line if it does not fit. Its names may have spaces of their own."""
     line = line.strip().lstrip("#%").strip()
     ways = [
-        _split([line], WHITESPACE)[0],
+        split([line], WHITESPACE)[0],
         re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", line),
         re.split(r"\s{2,}|\t", line),
     ]
@@ -142,29 +177,6 @@ def _spaced(line: str, profile: Sequence[Kind]) -> list[str]:
     for words in ways:
         if len(words) + 1 == len(profile) and list(profile[:2]) == ["date", "clock"]:
             return [words[0], "", *words[1:]]
+        if len(words) - 1 == len(profile) and " ".join(words[:2]).lower() == "date time":
+            return [" ".join(words[:2]), *words[2:]]
     return [line]
-
-
-def _header(above: Sequence[list[str]], profile: Sequence[Kind]) -> tuple[list[str], list[str]]:
-    """The row of names and the row of units, among the rows above the data."""
-    needed = sum(kind != "empty" for kind in profile)
-
-    def is_units(row: Sequence[str]) -> bool:
-        filled = [cell for cell in row if cell and not TIME_NAME.search(cell)]
-        return bool(filled) and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) >= len(filled)
-
-    def merit(i: int) -> tuple[object, ...]:
-        row = above[i]
-        is_timed = any(TIME_NAME.search(cell) for cell in row[:2]) and not {"date", "number"} & set(
-            map(cells.kind, row[1:2])
-        )
-        return not (i and is_units(row) and i - 1 in wide), min(len(set(row) - {""}), needed), is_timed, i
-
-    wide = [i for i, row in enumerate(above) if sum(map(bool, row)) >= max(needed / 2, min(needed, 2) - (not row[0]))]
-    if not wide:
-        return [], []
-    best = max(wide, key=merit)
-    units = next((row for row in above[best + 1 :] if is_units(row)), [])
-    names = [re.sub(r"^'(?=[=+@-])", "", name) for name in above[best]]  # as spreadsheets mark text
-    names[0] = re.sub(r"^#\s*", "", names[0])
-    return names, [re.sub(r"^[(\[](.*)[)\]]$|^-$", r"\1", unit) for unit in units]

@@ -1,67 +1,203 @@
-"""Long tables, with one row for each tag and time."""
+"""Long tables, in which one or more key columns say whose readings a row holds."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...subnets.errors import DataError
-from .table import require_size
+from ...subnets.arrays import Floats, Ints
+from ...subnets.errors import DataError, listed
+from .batches import BATCH_NAME, label_text
+from .flags import flags_of_rows
+from .joining import joined
+from .layout import TIME_NAME
+from .quality import flag_word
+from .table import Table, require_size
+from .units import same_unit
+from .values import DamagedColumn, readings_of
 
-_ROLES = {
-    "tag": r"(tag|point|signal|variable|sensor|item|parameter|channel|metric)s?[ _]?(name|id)?|name|key",
-    "value": r"(tag[ _]?)?(value|val)|reading|result|wert",
-    "quality": r"quality|status",
-    "unit": r"(eng[ _]?)?units?|uom",
-}
-_BAD = r"(?i)bad|uncertain|questionable|invalid|fail|error"
-
-
-def is_long(body: pd.DataFrame, index: pd.Index) -> dict[str, str] | None:
-    """The columns by their roles, if it is a long table."""
-    roles = {
-        role: name
-        for role, names in _ROLES.items()
-        for name in body.columns[::-1]
-        if re.fullmatch(names, name, re.IGNORECASE)
-    }
-    if "tag" in roles and "value" in roles:
-        return roles
-    # Whatever the names: with a word and a value in each row, a clock that keeps repeating is not one tag of states.
-    if body.shape[1] == 2 and index.duplicated().sum() > 0.3 * len(index):
-        tag, value = sorted(body, key=lambda name: body[name].nunique())
-        if body[tag].astype("str").str.contains("[A-Za-z]{1}").all() and body[tag].nunique() > 1:
-            return {"tag": tag, "value": value}
-    return None
+# The shape decides. Names choose between columns that fit it equally, and decide for a table of one tag.
+_TAG = re.compile(
+    r"(?i)_?((tag|point|signal|var(iable)?|sensor|item|parameter|channel|metric|entity|field)"
+    r"s?[ _]?(name|id)?|name|key)"
+)
+_ID = re.compile(r"(?i).*((\b|_)(id|no|nr|number|index|channel|tag|sensor|node|device|station)|(?-i:I[Dd]|Index))")
+_VALUE = re.compile(r"(?i)_?((tag|var|num|int|float|string)[ _]?)?(value|val)(_\w+)?|reading|result|wert")
+_UNIT = re.compile(r"(?i)(eng(ineering)?[ _]?)?units?([ _]of[ _]measure\w*)?|uom|einheit")
+_LEAST_DISORDER = 0.1  # the share of the rows that must break the order of time, for a key to be needed
 
 
-def widened(
-    body: pd.DataFrame, index: pd.Index, roles: dict[str, str], read: Callable[[Any, str], Any], units: dict[str, str]
-) -> pd.DataFrame:
-    """One column for each tag. Readings of bad quality are missing, and a stamp that a tag repeats stays repeated."""
-    values: Any = body[roles["value"]]
-    if "quality" in roles:
-        values = values.mask(body[roles["quality"]].astype("str").str.contains(_BAD))
-    tags = body[roles["tag"]].astype("str").str.strip().to_numpy()
-    require_size(1, len(pd.unique(tags)))
-    columns = []
-    for tag, rows in pd.Series(np.arange(len(body))).groupby(tags, sort=False):
-        columns.append(pd.DataFrame({tag: read(values.iloc[rows], str(tag))}, index[rows.to_numpy()]))
-        if "unit" in roles:
-            units[str(tag)] = next(iter(body[roles["unit"]].iloc[rows].dropna()), "")
-    if not columns:
-        raise DataError(f"The column {roles['tag']!r} names no tags.")
-    return joined(columns)
+@dataclass(frozen=True)
+class LongTable:
+    """Its columns, by their roles."""
+
+    keys: list[str]
+    values: list[str]
+    flags: list[str]
+    unit: str | None
+    batch: str | None
 
 
-def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Side by side, by their times."""
-    if len({(type(part.index), getattr(part.index, "tz", None) is None) for part in parts}) > 1:
-        raise DataError(
-            "Its time columns are not written alike, as where only one has a time zone. Choose one as time=."
+def _groups(body: pd.DataFrame, keys: Sequence[str]) -> Ints:
+    if not keys:
+        return np.zeros(len(body), int)
+    return body.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+
+
+def _disorder(time: Ints, groups: Ints) -> Floats:
+    """The shares of the rows that repeat a time of their group, and that bring it no new one in either direction."""
+    series = pd.Series(time).groupby(groups)
+    repeated = pd.DataFrame({"time": time, "group": groups}).duplicated().mean()
+    advances = max(extreme.groupby(groups).diff().ne(0).mean() for extreme in (series.cummax(), series.cummin()))
+    return np.array([repeated, 1 - advances])
+
+
+def _keys_by_time(body: pd.DataFrame, time: Ints, candidates: Sequence[str], within: list[str]) -> list[str]:
+    """The columns that divide the rows into series that each have a proper clock. Earlier `candidates` win ties."""
+    keys: list[str] = []
+    disorder = _disorder(time, _groups(body, within))
+    is_telling = disorder > _LEAST_DISORDER
+    if not is_telling.any():
+        return []
+    left = start = disorder[is_telling]
+    while remaining := [name for name in candidates if name not in keys]:
+        trials = {name: _disorder(time, _groups(body, [*within, *keys, name]))[is_telling] for name in remaining}
+        best = min(trials, key=lambda name: round(float(trials[name].sum()), 2))
+        if (left - trials[best]).max() < _LEAST_DISORDER / 2:
+            break
+        keys.append(best)
+        left = trials[best]
+    # A mode that happens to change between rows of one stamp explains only a few of the repeats.
+    return keys if (left < 0.25 * start).any() else []
+
+
+def _key_by_turns(body: pd.DataFrame, candidates: Sequence[str], table: Table) -> list[str]:
+    """For tags that are logged in turn, each at its own times: the one value jumps about, but not within a tag."""
+    numbers = [name for name in body if table.kinds[name] == "number" and not flag_word(name)]
+    if len(numbers) != 1 or not candidates:
+        return []
+    values = pd.to_numeric(body[numbers[0]].astype("str").str.replace(",", "."), errors="coerce")
+    for name in candidates:
+        groups = _groups(body, [name])
+        if (np.diff(groups) != 0).mean() > 0.3:
+            jumps = values.diff().abs()[np.diff(groups, prepend=0) != 0].median()
+            if values.groupby(groups).diff().abs().median() < 0.25 * jumps:
+                return [name]
+    return []
+
+
+def _is_whole(column: Any) -> bool:
+    return bool((pd.to_numeric(column, errors="coerce") % 1 == 0).all())
+
+
+def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable | None:
+    """The roles of the columns beside the clock, if it is a long table."""
+    names = [name for name in body if table.kinds[name] not in ("date", "clock")]
+    flags = [name for name in names if flag_word(name) and name.lower() != "q"]
+    unit = next((name for name in names if _UNIT.fullmatch(name) and _holds_units(body[name])), None)
+    batch = next((name for name in names if BATCH_NAME.fullmatch(name)), None)
+    named_values = [name for name in names if _VALUE.fullmatch(name)]
+    others = [name for name in names if name not in (*flags, unit, batch, *named_values)]
+    is_pair = len(others) + len(named_values) == 2
+    words = [name for name in others if table.kinds[name] == "text"]
+    codes = [
+        name
+        for name in others
+        if table.kinds[name] == "number"
+        and (_ID.fullmatch(name) or (is_pair and named_values))
+        and _is_whole(body[name])
+    ]
+    # A tag's name is a better key than its description, and either is better than its number.
+    words.sort(key=lambda name: (not _TAG.fullmatch(name), name.lower().endswith("id")))
+    tags = [name for name in (*words, *codes) if _TAG.fullmatch(name)][:1] if named_values else []
+    repeating = [name for name in (*words, *codes) if 1 < body[name].nunique() <= len(body) / 2]
+    if not tags and not repeating:
+        return None
+
+    time, within = np.asarray(index.asi8), [batch] if batch else []  # pyright: ignore[reportAttributeAccessIssue]
+    words = [name for name in words if name in repeating]
+    keys = _keys_by_time(body, time, words, within) or _keys_by_time(body, time, repeating, within)
+    keys = keys or tags or _key_by_turns(body[names], words, table)
+    if not keys:
+        return None
+    if tags and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
+        keys = [*keys, *tags]
+    groups = _groups(body, keys)
+    values = named_values or _value_columns(body, [name for name in others if name not in keys], groups, table)
+    is_in_blocks = np.count_nonzero(np.diff(groups)) == groups.max()
+    if not values or (isinstance(index, pd.TimedeltaIndex) and is_in_blocks and len(values) > 1 and not named_values):
+        return None  # batches, one below the other
+    return LongTable([name for name in names if name in keys], values, flags, unit, batch)
+
+
+def _holds_units(column: Any) -> bool:
+    """And not the units of a plant, such as R1 and R2."""
+    return not column.dropna().astype("str").str.fullmatch(r"(?i)(?!n?m[23])[a-z -]*\d+[a-z]?").any()
+
+
+def _value_columns(body: pd.DataFrame, names: Sequence[str], groups: Ints, table: Table) -> list[str]:
+    """Those that do more than describe a tag, count the rows or repeat the time."""
+    names = [name for name in names if not TIME_NAME.search(name) and body[name].count()]
+    varying = [name for name in names if body[name].groupby(groups).nunique().max() > 1]
+    if len(varying) > 1:
+        varying = [name for name in varying if not (_ID.fullmatch(name) and body[name].is_unique)]
+    return varying or [name for name in names if table.kinds[name] == "number"][-1:]
+
+
+def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) -> pd.DataFrame:
+    """One column for each tag. A stamp that a tag repeats stays repeated."""
+    table.findings.notes.append(f"It is a long table, with its tags in {listed(long.keys)}.")
+    is_bad = flags_of_rows(long.flags, body, table)
+    columns = {name: body[name] for name in long.values}
+    if all(map(_VALUE.fullmatch, columns)):  # one for each type of value, or the same value as text
+        first, *others = (column.astype(object) if len(columns) > 1 else column for column in columns.values())
+        for other in others:
+            first = first.where(first.notna(), other)
+        columns = {long.values[0]: first}
+    labels = body[long.keys].apply(lambda key: key.map({cell: label_text(cell) for cell in key.dropna().unique()}))
+    tags = labels.reset_index(drop=True).fillna("").groupby(long.keys, sort=False).indices
+    require_size(1, len(tags) * len(columns))
+
+    signals: dict[str, tuple[Ints, Any]] = {}
+    for key, rows in sorted(tags.items(), key=lambda item: item[1][0]):
+        tag = ".".join(filter(None, key if isinstance(key, tuple) else [key]))
+        for source, column in columns.items():
+            name = tag if len(columns) == 1 else f"{tag}.{source}"
+            if not tag and column.iloc[rows].count():
+                raise DataError(f"Line {column.iloc[rows].first_valid_index()} has a reading, but names no tag.")
+            if not tag or not table.options.wants(name):
+                table.findings.unread.append(name)
+                continue
+            try:
+                if is_bad is not None and is_bad[rows].all():
+                    raise DamagedColumn(f"No reading of {name!r} is flagged good.")
+                table.units[name] = _unit(body[long.unit].iloc[rows], name) if long.unit else table.units[source]
+                signals[name] = (
+                    rows,
+                    readings_of(column.iloc[rows], name, table, None if is_bad is None else is_bad[rows]),
+                )
+            except DamagedColumn as error:
+                table.findings.damaged[name] = str(error)
+    if not signals:
+        return pd.DataFrame(index=index[:0])
+    batches = _groups(body, [long.batch] if long.batch else [])
+    parts = []
+    for batch in range(batches.max() + 1):
+        own = {name: (rows, values, batches[rows] == batch) for name, (rows, values) in signals.items()}
+        part = joined([pd.DataFrame({name: values[at]}, index[rows[at]]) for name, (rows, values, at) in own.items()])
+        parts.append(
+            part.assign(**{long.batch: body[long.batch].iloc[(batches == batch).argmax()]}) if long.batch else part
         )
-    require_size(parts[0].index.append([part.index for part in parts[1:]]).nunique(), sum(p.shape[1] for p in parts))
-    numbered = [part.set_index(part.groupby(level=0).cumcount(), append=True) for part in parts]
-    return pd.concat(numbered, axis=1, sort=True).droplevel(1)
+    return pd.concat(parts)
+
+
+def _unit(column: Any, name: str) -> str:
+    first, *others = [str(unit).strip() for unit in column.dropna().unique()] or [""]
+    if other := next((unit for unit in others if not same_unit(first, unit)), None):
+        raise DamagedColumn(
+            f"{name!r} is in {first!r} in some rows and in {other!r} in others. Convert them to one unit."
+        )
+    return first

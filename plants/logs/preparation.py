@@ -1,8 +1,8 @@
-"""`prepare`: the logs of one run, made into records that a plant can be fitted to."""
+"""`prepare`: the logs of one run, or of a table of batches, made into records that a plant can be fitted to."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,14 @@ import pandas as pd
 from ...subnets.arrays import Flags, Floats
 from ...subnets.errors import CalandriaError, DataError, listed, require_known
 from ..clock import Clock, duration, spelt
-from .grid import Grid, Readings, usual_step
+from .batches import batch_column, batches
+from .findings import require_not_left_out, summed
+from .grid import Grid, Readings
 from .records import Logs, frames
+from .sampling import marked_if_compressed, resampling_notes, results_only, sample_time
 from .signals import evaluate, operands, sources, spans_time
 from .timeline import Moment, Timeline
+from .units import common_units
 
 LEAST_ROWS = 10
 
@@ -26,6 +30,8 @@ class Prepared(Sequence[pd.DataFrame]):
     dt: float | str
     notes: tuple[str, ...]
     """What was done."""
+    batches: tuple[str, ...] = ()
+    """The batch of each record, where the log held several."""
 
     def __getitem__(self, index: Any) -> Any:
         return self.records[index]
@@ -35,6 +41,32 @@ class Prepared(Sequence[pd.DataFrame]):
 
     def __repr__(self) -> str:
         return "\n".join([f"{len(self)} record(s), {sum(map(len, self)):,} rows, dt={self.dt!r}", *self.notes])
+
+
+class _NothingLeft(DataError):
+    """A run without usable rows. Among many batches, that is no reason to stop."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What `prepare` does to each run."""
+
+    inputs: Sequence[str]
+    wanted: Sequence[str]
+    """The inputs, and then the outputs."""
+    tested: Sequence[str]
+    """The signals that `keep` reads."""
+    tags: Sequence[str]
+    """The columns of the logs that all those need."""
+    analysers: Sequence[str] | None
+    are_outputs_named: bool
+    dt: float | str | None
+    time_unit: str | None
+    signals: Mapping[str, str]
+    keep: str | None
+    settle: float | str
+    exclude: Sequence[tuple[Moment, Moment]]
+    timezone: str | None
 
 
 def prepare(
@@ -49,51 +81,134 @@ def prepare(
     settle: float | str = 0,
     exclude: Sequence[tuple[Moment, Moment]] = (),
     timezone: str | None = None,
+    batch: str | Literal[False] | None = None,
+    analysers: Sequence[str] | None = None,
 ) -> Prepared:
     """Join the frames of one run on an even grid, and cut out what a model should not learn.
 
-    `inputs` are held between their readings, and a record ends where one is missing for long. `outputs` (by
-    default all else) are never filled in. `signals` names tags and derives new ones. Rows stay where `keep` is
-    true and outside the `exclude` ranges, less the `settle` time after each such cut.
+    Parameters
+    ----------
+    inputs, outputs
+        Inputs are held between their readings, and a record ends where one is missing for long. Outputs, by default
+        all else, are never filled in.
+    dt, time_unit
+        The sample time, by default the log's own; and the unit of time in `rate` and `cumulative`.
+    signals
+        Short names for tags, and expressions that derive new signals.
+    keep, exclude, settle
+        Rows stay where `keep` is true and outside the `exclude` ranges, less the `settle` time after each such cut.
+    timezone
+        That of a clock which changes with summer time, such as ``"Europe/Berlin"``.
+    batch
+        The column that names the batches in a table of several, or False for one run. By default it is looked for.
+    analysers
+        The tags that hold each result until the next, of which only the new results are readings. By default they
+        are looked for among the outputs.
     """
-    given, signals, notes = frames(logs), dict(signals or {}), []
-    timeline = Timeline(list(given.values()), timezone, notes, 1.0 if dt is None else duration(dt, "dt")[0])
-    columns = list(dict.fromkeys(name for frame in given.values() for name in frame))
+    given, signals = list(frames(logs).values()), dict(signals or {})
+    columns = list(dict.fromkeys(name for frame in given for name in frame))
     if twice := [name for name in signals if name in columns and signals[name] != name]:
         raise DataError(
             f"{listed(twice)} is both a column of the log and one of the signals. Give the signal another name."
         )
     wanted = list(dict.fromkeys([*inputs, *([*columns, *signals] if outputs is None else outputs)]))
-    tested = operands(keep, {*columns, *signals}) if keep else []
-    needed = sources([*wanted, *tested], signals, columns)
+    known = [*columns, *(name for frame in given for name in frame.attrs.get("left_out", ()))]
+    tested = operands(keep, {*known, *signals}) if keep else []
+    needed = sources([*wanted, *tested], signals, known)
+    require_not_left_out(needed, given)
     require_known(needed, dict.fromkeys([*columns, *signals]), "a column of the log or a named signal")
-    tags = {name: timeline.readings(name) for name in columns if name in needed}
+    if analysers:
+        analysers = [signals.get(name, name) for name in analysers]
+        require_known(analysers, columns, "a column of the log, in analysers")
+    units = common_units(given, needed)
+    request = _Request(
+        inputs=inputs,
+        wanted=wanted,
+        tested=tested,
+        tags=[name for name in columns if name in needed],
+        analysers=analysers,
+        are_outputs_named=outputs is not None,
+        dt=dt,
+        time_unit=time_unit,
+        signals=signals,
+        keep=keep,
+        settle=settle,
+        exclude=exclude,
+        timezone=timezone,
+    )
+    column = batch_column(given, batch, [*inputs, *(outputs or ())])
+    prepared = _run(given, request) if column is None else _batches(given, column, request)
+    for record in prepared:
+        record.attrs = {"units": {name: units[tag] for name in wanted if (tag := signals.get(name, name)) in units}}
+    return prepared
+
+
+def _batches(logs: Sequence[pd.DataFrame], column: str, request: _Request) -> Prepared:
+    """Each batch as a run of its own, at the sample time of the first."""
+    notes: list[str] = []
+    records, labels, failures = [], [], {}
+    for label, own in batches(logs, column, notes).items():
+        try:
+            prepared = _run(own, request)
+        except _NothingLeft as error:
+            failures[label] = error
+            continue
+        except DataError as error:
+            raise DataError(f"In batch {label!r}: {error}") from None
+        request = replace(request, dt=prepared.dt)
+        records += prepared
+        labels += [label] * len(prepared)
+        notes += prepared.notes
+    if request.dt is None or not records:
+        raise next(iter(failures.values()), DataError(f"The column {column!r} names no batch."))
+    if failures:
+        notes.insert(0, f"No rows are left of the batch(es) {listed(failures, 6)}.")
+    found = f"Each of the {len(set(labels))} batches in {column!r} is a run of its own."
+    return Prepared(tuple(records), request.dt, (found, *summed(notes)), tuple(labels))
+
+
+def _run(logs: Sequence[pd.DataFrame], request: _Request) -> Prepared:
+    inputs, signals, dt, notes = request.inputs, request.signals, request.dt, []
+    timeline = Timeline(logs, request.timezone, notes, 1.0 if dt is None else duration(dt, "dt")[0])
+    tags = marked_if_compressed({name: timeline.readings(name) for name in request.tags})
     logged = [tag for tag in tags.values() if len(tag.time)]
     if not logged:
-        raise DataError(f"The log has no readings of {listed(wanted)}.")
-    dt = _plain(usual_step(logged)) if dt is None else dt
-    clock = Clock.of(dt, time_unit)
+        raise _NothingLeft(f"The log has no readings of {listed(request.wanted)}.")
+    if dt is None and all(len(tag.time) < 2 for tag in logged):
+        raise _NothingLeft("The log has fewer than two readings of each signal.")
+    dt = _plain(sample_time(logged)) if dt is None else dt
+    clock = Clock.of(dt, request.time_unit)
     grid = Grid(logged, clock.seconds)
-    notes += _resampling(tags, grid)
+
+    outputs = [name for name in request.wanted if name not in inputs]
+    # What rate() reads is a totaliser, which stands still while nothing flows.
+    direct = {name: text for name, text in signals.items() if not spans_time(text)}
+    suspects = [
+        name for name in sources(outputs, direct, tags) if name in tags and (inputs or request.are_outputs_named)
+    ]
+    results = results_only(tags, suspects, request.analysers, notes, are_outputs=request.are_outputs_named)
+    notes += resampling_notes({name: tag for name, tag in tags.items() if name not in results}, grid)
 
     time = (grid.rows - grid.rows[0]) * clock.step
-    values = {
-        held: _signals(names, held, signals, tags, grid, time)
-        for held, names in ((True, [*inputs, *tested]), (False, [n for n in wanted if n not in inputs]))
-    }
-    table = pd.DataFrame({name: values[name in inputs][name] for name in wanted}).set_axis(timeline.index(grid.time))
-    good = kept(keep, values[True], time, notes) & _outside([*timeline.ranges(exclude)], grid.time, notes)
-    good = _settled(good, grid.time, duration(settle, "settle")[0], notes) & ~timeline.is_doubtful(grid.time)
-    for name in inputs:
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            raise DataError(f'The input {name!r} holds states. Derive a signal from it, such as `{name}` == "ON".')
-        if (missing := table[name].isna().to_numpy() & good).any():
-            notes.append(f"{missing.sum():,} row(s) are cut out because the input {name!r} is missing.")
-            good &= ~missing
+    held = _signals([*inputs, *request.tested], True, signals, tags, grid, time)
+    sampled = _signals(outputs, False, signals, tags | results, grid, time)
+    table = pd.DataFrame({name: (held if name in inputs else sampled)[name] for name in request.wanted})
+    good = kept(request.keep, held, time, notes) & _outside([*timeline.ranges(request.exclude)], grid.time, notes)
+    good = _settled(good, grid.time, duration(request.settle, "settle")[0], notes) & ~timeline.is_doubtful(grid.time)
+    good = _with_inputs(table[list(inputs)], good, notes)
+    return Prepared(_records(table.set_axis(timeline.index(grid.time)), good, grid, notes), dt, tuple(notes))
 
-    units = {name: unit for frame in given.values() for name, unit in frame.attrs.get("units", {}).items()}
-    table.attrs = {"units": {name: units[tag] for name in wanted if (tag := signals.get(name, name)) in units}}
-    return Prepared(_records(table, good, grid, notes), dt, tuple(notes))
+
+def _with_inputs(inputs: pd.DataFrame, good: Flags, notes: list[str]) -> Flags:
+    """Those of the `good` rows in which every input has a value."""
+    for name, column in inputs.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            raise DataError(f'The input {name!r} holds states. Derive a signal from it, such as `{name}` == "ON".')
+    missing = inputs.isna().to_numpy(bool) & good[:, None]
+    if missing.any():
+        names = " or ".join(map(repr, inputs.columns[missing.any(axis=0)]))
+        notes.append(f"{missing.any(axis=1).sum():,} row(s) are cut out because the input {names} is missing.")
+    return good & ~missing.any(axis=1)
 
 
 def _plain(seconds: float) -> float | str:
@@ -121,26 +236,6 @@ def _signals(
             reads = {read: columns[read] for read in operands(signals[name], {*tags, *signals})}
             columns[name] = np.asarray(evaluate(signals[name], pd.DataFrame(reads, range(len(time))), time))
     return pd.DataFrame(columns, range(len(time)))
-
-
-def _resampling(tags: Mapping[str, Readings], grid: Grid) -> list[str]:
-    groups: dict[str, list[str]] = {}
-    for name, tag in tags.items():
-        offsets = np.abs((tag.time - grid.origin + grid.dt / 2) % grid.dt - grid.dt / 2)
-        if not len(tag.time):
-            how = "has no readings"
-        elif tag.step < 0.75 * grid.dt:
-            how = "is logged faster than dt: an input is averaged, and an output takes its nearest reading"
-        elif tag.step > 1.5 * grid.dt:
-            how = "is logged more slowly than dt: an input is held, and an output stays sparse"
-        elif offsets.max() > 1e-4 * grid.dt:
-            how = "is off the grid, and each reading moves to the nearest row"
-        elif len(tag.time) < len(grid.rows):
-            how = "lacks some readings: an input is held over short gaps, and an output is left empty"
-        else:
-            continue
-        groups.setdefault(how, []).append(name)
-    return [f"{'Each of ' * (len(names) > 1)}{listed(names, 6)} {how}." for how, names in groups.items()]
 
 
 def kept(keep: str | None, values: pd.DataFrame, time: Floats, notes: list[str]) -> Flags:
@@ -179,8 +274,8 @@ def _records(table: pd.DataFrame, good: Flags, grid: Grid, notes: list[str]) -> 
     pieces = np.split(rows, np.flatnonzero(np.diff(grid.rows[rows]) > 1) + 1)
     least = LEAST_ROWS if len(pieces) > 1 else 1
     if short := [len(piece) for piece in pieces if 0 < len(piece) < least]:
-        notes.append(f"{len(short)} piece(s) of under {least} rows are dropped, {sum(short)} row(s) in all.")
+        notes.append(f"{sum(short):,} row(s) are dropped, in pieces of under {least} rows.")
     records = tuple(table.iloc[piece[0] : piece[-1] + 1] for piece in pieces if len(piece) >= least)
     if not records:
-        raise DataError(" ".join(["No rows are left.", *notes]))
+        raise _NothingLeft(" ".join(["No rows are left.", *notes]))
     return records

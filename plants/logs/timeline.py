@@ -49,10 +49,9 @@ class Timeline:
         indices = [_localised(frame.index, zone) if zone else frame.index for frame in frames]
         self._kind, *others = dict.fromkeys(map(_kind, indices))
         if others:
-            raise DataError(
-                f"One log has {self._kind} and another has {others[0]}, so they cannot be joined. Set time= or "
-                "timezone= to make them alike."
-            )
+            are_dates = all(kind.startswith("dates") for kind in (self._kind, *others))
+            remedy = "Set timezone= to that of the one without." if are_dates else "Give both the same kind of clock."
+            raise DataError(f"One log has {self._kind} and another has {others[0]}, so they cannot be joined. {remedy}")
         if any(frame.empty or frame.columns.has_duplicates for frame in frames):
             raise DataError("A log has no rows, or has two columns of one name.")
         self._origin: Any = indices[0].min() if isinstance(indices[0], pd.DatetimeIndex) else pd.Timedelta(0)
@@ -109,7 +108,7 @@ class Timeline:
             if restarts.any() and (np.diff(time) < 0).mean() < 0.1 and not frame.duplicated().iloc[1:][restarts].all():
                 raise DataError(
                     f"The {self._kind} starts again at row {restarts.argmax() + 1}. Split the log there into separate "
-                    "runs."
+                    "runs, or add a column that names each row's batch."
                 )
 
     def is_doubtful(self, time: Floats) -> Flags:
@@ -119,6 +118,8 @@ class Timeline:
 
     def readings(self, name: str) -> Readings:
         parts = [(time, frame[name]) for time, frame in zip(self._times, self._frames, strict=True) if name in frame]
+        if not parts:  # as for a batch that has no assays
+            return Readings(np.zeros(0), np.zeros(0))
         time, column = np.concatenate([time for time, _ in parts]), pd.concat([column for _, column in parts])
         values = (
             column.to_numpy(float, na_value=np.nan)
