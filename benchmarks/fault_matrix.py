@@ -117,9 +117,9 @@ def operator(fault: Fault) -> None:
     )
 
 
-def biased_in_manual(fault: Fault) -> None:
+def biased_in_manual(fault: Fault, first: int) -> None:
     read_back_biased(fault)
-    fault.manual = range(int(fault.rng.choice([-10, 10])), 40)
+    fault.manual = range(first, 40)
 
 
 FAULTS: dict[str, Callable[[Fault], None]] = {
@@ -137,7 +137,8 @@ FAULTS: dict[str, Callable[[Fault], None]] = {
     "read-back coarse": read_back_coarse,
     "valve sticks": valve_sticks,
     "operator in manual": operator,
-    "biased in manual": biased_in_manual,
+    "biased, then in manual": lambda fault: biased_in_manual(fault, 10),
+    "in manual, then biased": lambda fault: biased_in_manual(fault, -10),
 }
 
 
@@ -187,6 +188,7 @@ def load_step(case: Case, rng: np.random.Generator, rest: Values) -> Values:
     return {name: rest[name] + case.loads[name] * rng.uniform(-1, 1)}
 
 
+@float64
 def judged(case: Case, controller: Controller, kind: str, seed: int, is_blind: bool) -> dict[str, float]:
     """One load step comes at a random time before the fault, and another after it."""
     rng = np.random.default_rng([seed, list(FAULTS).index(kind)])
@@ -209,6 +211,7 @@ def judged(case: Case, controller: Controller, kind: str, seed: int, is_blind: b
     return result
 
 
+@float64
 def clean(case: Case, steps: int, weights: Values | None = None) -> dict[str, Any]:
     """A load step every settling time. With `weights`, the default tuning is scaled to have those move weights."""
     rng, controller = np.random.default_rng(1), case.controller()

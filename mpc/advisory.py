@@ -6,13 +6,13 @@ import pandas as pd
 
 from ..plants.logs.records import Logs
 from .controller import Controller
-from .estimation.intake import samples
+from .logged import rows_of
 from .move import Move
 
 
 def answer(controller: Controller, move: Move) -> dict[str, Any]:
     """A move as a row of a table."""
-    estimates = {f"estimate of {name}": move.estimate[name] for name in controller.cv}
+    estimates = {f"estimate of {name}": move.estimate.get(name, float("nan")) for name in controller.cv}
     return {**move.inputs, **estimates, "status": move.status, "notes": "; ".join(move.notes)}
 
 
@@ -22,7 +22,7 @@ def advise(controller: Controller, log: Logs) -> pd.DataFrame:
     Each piece of advice starts from the inputs that were really applied. The controller is reset for each record.
     """
     tables = []
-    for index, rows in samples(controller.model, controller.outputs, log, "Advising"):
+    for index, rows in rows_of(controller.model, controller.outputs, log, "Advising"):
         controller.reset()
         answers, held = [], {}
         for row in rows:

@@ -7,10 +7,14 @@ import numpy as np
 
 from ..plants.clock import Clock
 from ..subnets.errors import finite, require_known
-from .estimation.sensors import MISSING, Sensor
-from .move import Event, Move, Note
-from .regulator import Regulator, Sample
-from .variables import CV, MV
+from .events import Event
+from .move import Move
+from .regulator import Regulator
+from .settings import Settings
+from .supervision.supervisor import Permits
+from .validation.readings import Instrument
+from .validation.validator import Sample
+from .variables import CV, MV, OPEN, require_variables
 
 
 @dataclass(frozen=True)
@@ -40,32 +44,39 @@ class PILoops(Regulator):
 
     def __init__(self, loops: Mapping[str, PI], *, mv: Mapping[str, MV], cv: Mapping[str, CV], dt: float | str) -> None:
         clock = Clock.of(dt, None)
+        require_variables(mv, cv)
         require_known(loops, mv, "a manipulated variable")
         require_known(mv, loops, "among the loops")
-        inputs = {name: Sensor() for name in (*mv, *(name for loop in loops.values() for name in loop.feedforward))}
-        super().__init__(mv, cv, clock, inputs, [loops[name].output for name in mv], {})
-        require_known((loop.output for loop in loops.values()), self.setpoints, "a controlled variable with a setpoint")
         self._loops = [loops[name] for name in mv]
+        tracked = [name for name, variable in cv.items() if variable.setpoint is not None]
+        require_known((loop.output for loop in self._loops), tracked, "a controlled variable with a setpoint")
+        inputs = {name: Instrument(variable.valid or OPEN) for name, variable in mv.items()}
+        inputs |= {name: Instrument() for loop in self._loops for name in loop.feedforward if name not in mv}
+        outputs = {loop.output: Instrument(cv[loop.output].valid or OPEN) for loop in self._loops}
+        settings = Settings(mv, cv, {**mv, **cv}, [name for name in inputs if name not in mv])
+        super().__init__(settings, clock, inputs, outputs, {name: [loops[name].output] for name in mv}, {}, {})
         self._gain, self._rate, self._weight = np.array(
             [(loop.gain, clock.step / loop.integral_time, loop.setpoint_weight) for loop in self._loops]
         ).T
         self._forward = np.array([[loop.feedforward.get(name, 0) for name in inputs] for loop in self._loops])
         self.reset()
 
-    def reset(self) -> None:
-        super().reset()
+    def _forget_estimate(self) -> None:
         self._before, self._fed = np.full((2, len(self.mv)), np.nan)
 
-    def _decide(self, sample: Sample, notes: list[Note]) -> Move:
-        outputs = np.array(
-            [sample.late.get(name, (value,))[0] for name, value in zip(self.outputs, sample.outputs, strict=True)]
-        )
-        notes += [
-            (Event.BAD_SENSOR, f"{name!r} {MISSING}") for name, v in zip(self.outputs, outputs, strict=True) if v != v
-        ]
-        setpoints = np.array(
-            [np.nan if self.cv[name].manual else self.setpoints.get(name, np.nan) for name in self.outputs]
-        )
+    def _estimate(self, sample: Sample, events: list[Event]) -> dict[str, int]:
+        """With no model to stand in, a loop that has no reading holds its input by itself."""
+        self._readings = dict(zip(self.outputs, sample.outputs, strict=True))
+        self._readings |= {name: value for name, (value, _) in sample.late.items()}
+        for name, fault in sample.faults.items():
+            if name not in sample.late:
+                events.append(Event.of_reading(name, fault, "its loop holds"))
+        return {}
+
+    def _plan(self, sample: Sample, permits: Permits, events: list[Event]) -> Move:
+        names, current = [loop.output for loop in self._loops], self.setpoints
+        outputs = np.array([self._readings[name] for name in names])
+        setpoints = np.array([np.nan if self.cv[name].manual else current.get(name, np.nan) for name in names])
         proportional = self._weight * setpoints - outputs
         change = np.nan_to_num(proportional - self._before) + self._rate * np.nan_to_num(setpoints - outputs)
         self._before = np.where(np.isnan(outputs), self._before, proportional)

@@ -1,45 +1,136 @@
-"""What all controllers share: taking in readings and settings, and keeping the hard limits whatever happens."""
+"""The pipeline that every controller runs in each sample."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..plants.clock import Clock
 from ..subnets.errors import require_known, whole
-from .estimation.intake import Intake, Late, Readings, Sample
-from .estimation.sensors import Sensor, number
-from .move import Event, Move, Note, status_of
-from .settings import Changes, Course, Settings, require_variables
+from .events import Event
+from .move import Mode, Move
+from .settings import Changes, Course, Settings
+from .supervision.guard import guarded
+from .supervision.supervisor import Permits, Supervisor
+from .validation.readings import Instrument, number
+from .validation.validator import Late, Readings, Sample, Validator
 from .variables import CV, MV
 
 
 class Regulator(ABC):
-    """Anything that turns readings into moves, one sample at a time."""
+    """Anything that turns readings into moves, one sample at a time. A kind supplies the estimate and the plan."""
 
     def __init__(
         self,
-        mv: Mapping[str, MV],
-        cv: Mapping[str, CV],
+        settings: Settings,
         clock: Clock,
-        inputs: Mapping[str, Sensor],
-        outputs: Sequence[str],
+        inputs: Mapping[str, Instrument],
+        outputs: Mapping[str, Instrument],
+        acts_on: Mapping[str, Collection[str]],
         signals: Mapping[str, str],
+        usual: Mapping[str, float],
     ) -> None:
-        require_variables(mv, cv)
         self.seconds = clock.seconds
         """The sample time."""
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         """The signals that `step` reads."""
-        self._first = Settings(mv, cv, [name for name in inputs if name not in mv])
-        self._intake = Intake(clock, inputs, outputs, signals)
-        Regulator.reset(self)
+        self._first = settings
+        self._validator = Validator(clock, inputs, outputs, settings.mv, signals, usual)
+        self._supervisor = Supervisor(self._validator.actuators, acts_on)
+
+    def step(
+        self,
+        readings: Readings,
+        *,
+        setpoints: Mapping[str, Course | None] | None = None,
+        changes: Changes | None = None,
+        forecasts: Mapping[str, Course] | None = None,
+        late: Late | None = None,
+        elapsed: int = 1,
+        mode: str | None = None,
+        strict: bool = True,
+    ) -> Move:
+        """One sample. Send the answer's `writes` to the plant.
+
+        Parameters
+        ----------
+        readings
+            The measured outputs, the measured disturbances, and the read-back of each manipulated input. Each is a
+            number, or a `Reading` with its quality and time.
+        setpoints, forecasts
+            By signal: a value, or a list for now and the coming samples. They stay in force.
+        changes
+            Settings of variables, as in ``{"steam": {"high": 80, "manual": False}}``. They stay in force.
+        late
+            Lab results with their ages, as in ``{"solids": (0.41, "25min")}``.
+        elapsed
+            The samples since the last step, if some were missed.
+        mode
+            "on", "standby" or "off". It stays in force.
+        strict
+            Whether an input that the first readings do not even name is an error, and not a bad reading.
+        """
+        settings = self._settings.after(whole(elapsed, "elapsed", 1))
+        settings = settings.with_changes(changes) if changes else settings
+        settings = settings.with_setpoints(setpoints) if setpoints else settings
+        settings = settings.with_forecasts(forecasts) if forecasts else settings
+        settings = settings if mode is None else settings.with_mode(mode)
+        self._require_possible(settings)
+        actuators, events = self._validator.actuators, list(self._notices)
+        released = [name for name, variable in settings.mv.items() if variable.manual or settings.mode != Mode.ON]
+
+        sample = self._validator.take(readings, late, elapsed, released, events, strict=strict)
+        self._settings, self._notices = settings, []
+        if settings.mode == Mode.OFF:
+            self._forget_estimate()
+            return Move(self.positions, {}, Mode.OFF, tuple(events))
+        untrusted = self._estimate(sample, events)
+        permits = self._supervisor.permits(settings, untrusted, events)
+        plan = self._plan(sample, permits, events)
+        writes = guarded(plan.inputs, settings.mv, actuators, permits, events)
+
+        for name, actuator in actuators.items():
+            if name in writes:
+                actuator.command(writes[name])
+            else:
+                actuator.release()
+        return replace(plan, inputs=self.positions, writes=writes, mode=permits.mode, events=tuple(events))
 
     def reset(self) -> None:
         """Forget all readings, and go back to the first settings."""
-        self._settings = self._first
-        self._intake.reset()
+        self._settings, self._notices = self._first, list[Event]()
+        self._validator.reset()
+        self._supervisor.anchors = {}
+        self._forget_estimate()
+
+    def change(self, changes: Changes) -> None:
+        """As in `step`, between two steps. A course begins at the next step."""
+        settings = self._settings.with_changes(changes, wait=True)
+        self._require_possible(settings)
+        self._settings = settings
+
+    def switch(self, mode: str) -> None:
+        """Ask for "on", "standby" or "off", from the next step on."""
+        self._settings = self._settings.with_mode(mode)
+
+    def accept(self, signal: str) -> None:
+        """Trust the next reading of a `signal` that is in doubt or frozen, or take an input over from its read-back."""
+        self._validator.accept(signal)
+
+    def applied(self, inputs: Mapping[str, float]) -> None:
+        """Say that these went to the plant in place of the last move, as when it was only advice."""
+        require_known(inputs, self.mv, "a manipulated variable")
+        for name, value in inputs.items():
+            actuator = self._validator.actuators[name]
+            if not actuator.instrument.screen(number(value)):
+                actuator.accept()
+                actuator.memory.position = number(value)
+                actuator.command(number(value))
+
+    @property
+    def mode(self) -> Mode:
+        """The one that was asked for. Each move has the actual mode."""
+        return self._settings.mode
 
     @property
     def mv(self) -> Mapping[str, MV]:
@@ -59,58 +150,22 @@ class Regulator(ABC):
     def setpoints(self) -> dict[str, float]:
         return {name: float(course[0]) for name, course in self._settings.setpoints.items()}
 
-    def step(
-        self,
-        readings: Readings,
-        *,
-        setpoints: Mapping[str, Course | None] | None = None,
-        changes: Changes | None = None,
-        forecasts: Mapping[str, Course] | None = None,
-        late: Late | None = None,
-        elapsed: int = 1,
-    ) -> Move:
-        """One sample. `readings` has the measured outputs and the inputs' present values.
+    @property
+    def positions(self) -> dict[str, float]:
+        """Each manipulated input's last command, or else where it was seen to be."""
+        return {name: actuator.position for name, actuator in self._validator.actuators.items()}
 
-        `setpoints` and `changes`, such as ``{"steam": {"high": 80, "manual": False}}``, stay in force. A setpoint or a
-        forecast may be a list, for now and the coming samples. `late` has lab results with their ages, as in
-        ``{"solids": (0.41, "25min")}``. `elapsed` is the number of samples since the last step, if some were missed.
-        """
-        settings = self._settings.after(whole(elapsed, "elapsed", 1), setpoints or {}, changes or {}, forecasts or {})
-        self._accept(settings)
-        notes: list[Note] = []
-        sample, self._settings = self._intake.take(readings, late, elapsed, settings.mv, notes), settings
-        move = self._decide(sample, notes)
-        chosen = {name: self._limited(name, move.inputs[name], notes) for name in settings.mv}
-        self.applied(chosen)
-        return replace(move, inputs=chosen, status=status_of(notes), notes=tuple(text for _, text in notes if text))
-
-    def change(self, changes: Changes) -> None:
-        """As in `step`, between two steps."""
-        settings = self._settings.after(0, {}, changes, {})
-        self._accept(settings)
-        self._settings = settings
-
-    def applied(self, inputs: Mapping[str, float]) -> None:
-        """Say that these went to the plant in place of the last move, as when it was only advice."""
-        require_known(inputs, self.mv, "a manipulated variable")
-        self._intake.held.last |= {
-            name: number(value) for name, value in inputs.items() if not math.isnan(number(value))
-        }
-
-    def _limited(self, name: str, wanted: float, notes: list[Note]) -> float:
-        variable, present = self.mv[name], self._intake.held.last[name]
-        if variable.manual:
-            return present
-        (low, high), most = variable.limits, variable.max_move or math.inf
-        within = min(max(wanted if math.isfinite(wanted) else present, low), high)
-        chosen = min(max(within, present - most), present + most)
-        if not low <= chosen <= high:
-            notes.append((Event.LIMIT, f"{name!r} is out of bounds: returning at its move limit"))
-        return float(chosen)
-
-    def _accept(self, settings: Settings) -> None:  # noqa: B027
+    def _require_possible(self, settings: Settings) -> None:  # noqa: B027
         """Refuse settings that this kind of controller cannot follow."""
 
     @abstractmethod
-    def _decide(self, sample: Sample, notes: list[Note]) -> Move:
-        """Its inputs are then brought within the limits, and its status is made from `notes`."""
+    def _forget_estimate(self) -> None:
+        """So that the next step starts from its readings."""
+
+    @abstractmethod
+    def _estimate(self, sample: Sample, events: list[Event]) -> dict[str, int]:
+        """Returns the controlled outputs that have no trusted reading, with the samples since their last."""
+
+    @abstractmethod
+    def _plan(self, sample: Sample, permits: Permits, events: list[Event]) -> Move:
+        """The best inputs within the `permits`. The output guard then has the last word."""

@@ -1,10 +1,18 @@
-"""A running controller's state as a file: JSON and arrays in a zip, with no pickle."""
+"""A running controller's state as a file: JSON and arrays in a zip, with no pickle.
+
+Format 2 has three parts, which are restored apart:
+
+- `settings`: what the operator has set, and what the project said at the time;
+- `instruments`: what has been learned of each sensor and actuator, by name;
+- `estimate`: the estimator's state and the last plan, which only suit the model that `identity` stands for.
+"""
 
 import io
 import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +20,11 @@ import numpy as np
 from ..plants.files import write
 from ..subnets import CalandriaError
 
-FORMAT = 1
+FORMAT = 2
+State = dict[str, Any]
 
 
-def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+def write_state(path: str | os.PathLike[str], state: State) -> None:
     arrays, buffer = [], io.BytesIO()
 
     def stored(value: Any) -> Any:
@@ -29,18 +38,19 @@ def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     write(path, buffer.getvalue())
 
 
-def read_state(path: str | os.PathLike[str], identity: str) -> dict[str, Any]:
+def read_state(path: str | os.PathLike[str], migrate: Callable[[State], State]) -> State:
+    """`migrate` turns a state of format 1 into the present one."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             text = archive["description"].tobytes()
             state = json.loads(text, object_hook=lambda table: archive[f"arr_{table['']}"] if "" in table else table)
-            is_ours = state["format"] == FORMAT and state["identity"] == identity
+            version = state["format"]
     except FileNotFoundError:
         raise CalandriaError(f"There is no saved state {path}.") from None
     except (ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise CalandriaError(
             f"{path} is damaged, or is not a controller's state ({error}). Start without it."
         ) from None
-    if not is_ours:
-        raise CalandriaError(f"{path} was saved with another model, variables or horizon. Start without it.")
-    return state
+    if version not in (1, FORMAT):
+        raise CalandriaError(f"{path} has format {version}, which is from a newer release. Upgrade Calandria.")
+    return migrate(state) if version == 1 else state

@@ -30,7 +30,7 @@ def loop(
     from ...plants import Model, load
     from ...plants.files import as_csv, write
     from ..project.file import read_project
-    from ..report.loop import loop_report, performance
+    from ..report.loop import loop_report, performance, verdicts
 
     project = read_project(project_file)
     project.require_variables()
@@ -59,7 +59,8 @@ def loop(
     report, csv = write(project.beside("-loop.html"), page), write(project.beside("-loop.csv"), as_csv(rows))
     table = performance(loops, model.units)
     result = {"own_model": lead == _OWN_MODEL, "runs": table.to_dict(), "report": report, "signals": csv}
-    show([lead, table, f"Wrote {report} and {csv}"], result, as_json)
+    result["verdicts"] = {name: str(run.verdict) for name, run in loops.items()}
+    show([lead, table, f"Wrote {report} and {csv}", "\n".join(verdicts(loops))], result, as_json)
 
 
 class Product(StrEnum):

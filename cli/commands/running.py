@@ -70,7 +70,7 @@ def run(
         names = ", ".join([*controller.inputs, *controller.outputs])
         say([f"Ready for a row every {controller.seconds:g} s, with {names}."])
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
-        for line in serve(controller, sys.stdin, as_json, given, state):
+        for line in serve(controller, sys.stdin, as_json, given, state, project.reading.get("decimal")):
             typer.echo(line)
         return
 

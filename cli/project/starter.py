@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from ...mpc.variables import default_valid
 from ...plants import Model, Plant, discover, fitness, prepare
 from ...plants.discovery.discover import LEAST_ROWS
 from ...plants.kinds import table_of
@@ -24,6 +25,7 @@ from .data import hold_out
 from .file import VALIDATION
 
 _SHOWN = 6  # candidates for each block
+_RARE = 0.02  # the share of a signal's readings, at either end, that may be faults
 
 
 def _toml(value: Any) -> str:
@@ -52,10 +54,18 @@ def _tidy(value: float, span: float, way: Any = np.round) -> float:
     return float(f"{way(round(value / unit, 6)) * unit:.12g}")
 
 
+def _without_outliers(log: pd.DataFrame) -> pd.DataFrame:
+    """Without the rare readings that lie further from the rest than the rest spans, as a fault's do."""
+    low, high = log.quantile(_RARE), log.quantile(1 - _RARE)
+    span = (high - low).replace(0, np.inf)  # a switch that is seldom on has no other readings to go by
+    return log.where((log >= low - span) & (log <= high + span))
+
+
 def control_tables(
     log: pd.DataFrame, inputs: Sequence[str], outputs: Sequence[str], horizon: int, rest: Mapping[str, float]
 ) -> dict[str, Any]:
     """Bounds within the logged range, and for each of the first outputs a modest setpoint change from its `rest`."""
+    log = _without_outliers(log[[*inputs, *outputs]])
     means = log[list(outputs)].mean()
     first = (
         pd.Series(dict(rest), dtype=float).reindex(outputs).fillna(means).clip(log[outputs].min(), log[outputs].max())
@@ -64,14 +74,18 @@ def control_tables(
     spans = (log[[*inputs, *outputs]].max() - log[[*inputs, *outputs]].min()).to_dict()
     mv = {}
     for name in inputs:
-        values, span = log[name].to_numpy(), spans[name]
+        values, span = log[name].dropna().to_numpy(), spans[name]
         mv[name] = {
             "low": _tidy(values.min(), span, np.ceil),
             "high": _tidy(values.max(), span, np.floor),
             "max_move": _tidy(span / 10, span),
+            "valid": default_valid((values.min(), values.max())),
         }
     # More setpoints than inputs could not all be met.
-    cv = {name: {"setpoint": _tidy(first[name], spans[name])} for name in outputs[: len(inputs)]}
+    cv = {
+        name: {"setpoint": _tidy(first[name], spans[name]), "valid": default_valid((log[name].min(), log[name].max()))}
+        for name in outputs[: len(inputs)]
+    }
     phase = horizon + min(horizon, 60)
     steps = {
         name: {10 + phase * i: _tidy(first[name] + inward[name], spans[name])} for i, name in enumerate(list(cv)[:3])

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from ...mpc import Loop
-from ...mpc.move import OK, UNSOLVED, Event
+from ...mpc.events import OK, UNSOLVED, EventKind
+from ...mpc.variables import settings_table
 from . import figures
 from .page import Plot, Table, render
 from .text import exact, in_units, labelled
@@ -23,11 +24,11 @@ def performance(loops: Mapping[str, Loop], units: figures.Units) -> pd.DataFrame
             **{f"RMSE of {labelled(name, units)}": table.loc[name, "rmse"] for name in loop.cv},
             **{f"total movement of {labelled(name, units)}": table.loc[name, "movement"] for name in loop.mv},
             "samples outside a limit": int(table["samples_outside"].to_numpy().sum()),
-            "steps not converged": int(loop.steps["status"].str.contains("|".join(UNSOLVED)).sum()),
+            "steps not converged": loop.steps_with(*UNSOLVED),
             **{
-                f"steps with {event}": count
-                for event in Event
-                if event not in UNSOLVED and (count := int(loop.steps["status"].str.contains(event).sum()))
+                f"steps with {kind}": count
+                for kind in EventKind
+                if kind not in (*UNSOLVED, EventKind.NOTICE) and (count := loop.steps_with(kind))
             },
             "mean step time (ms)": milliseconds.mean(),
             "longest step time (ms)": milliseconds.max(),
@@ -37,6 +38,15 @@ def performance(loops: Mapping[str, Loop], units: figures.Units) -> pd.DataFrame
     columns = {name: column(loop) for name, loop in loops.items()}
     rows = list(dict.fromkeys(row for one in columns.values() for row in one.index))
     return pd.DataFrame({name: one.reindex(rows, fill_value=0) for name, one in columns.items()})
+
+
+def verdicts(loops: Mapping[str, Loop]) -> list[str]:
+    """A sentence for each run, and what to do about an oscillation."""
+    found = {name: loop.verdict for name, loop in loops.items()}
+    lines = [f"Verdict, {name}: {verdict}" for name, verdict in found.items()]
+    if any(verdict.oscillations for verdict in found.values()):
+        lines.append("To calm it, raise move_weight or lower adaptation; on a limit, raise that limit's softness.")
+    return lines
 
 
 def _events(loop: Loop) -> pd.DataFrame:
@@ -49,10 +59,7 @@ def _events(loop: Loop) -> pd.DataFrame:
 
 def loop_report(title: str, lead: Sequence[str], loops: Mapping[str, Loop], units: figures.Units) -> str:
     first = next(iter(loops.values()))
-    settings = [
-        pd.DataFrame({name: vars(v) for name, v in group.items()}).T.dropna(axis=1, how="all").infer_objects()
-        for group in (first.cv, first.mv)
-    ]
+    settings = [settings_table(first.cv), settings_table(first.mv)]
     sections = {
         "Response": [
             Plot(figures.closed_loops(loops, units), "The plant's outputs without noise, and the inputs applied.")
@@ -72,4 +79,4 @@ def loop_report(title: str, lead: Sequence[str], loops: Mapping[str, Loop], unit
             f"The steps of {next(iter(loops))} whose status was not ok: the first {_MOST_EVENTS} stretches at most."
         )
         sections["Events"] = [Table(events.head(_MOST_EVENTS), caption)]
-    return render(title, lead, sections)
+    return render(title, [*lead, *verdicts(loops)], sections)

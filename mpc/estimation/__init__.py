@@ -1,1 +1,1 @@
-"""From raw readings to the state of the plant."""
+"""The state of the plant, from the trusted readings."""

@@ -12,9 +12,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...subnets.arrays import Floats
+from ..estimation.estimator import StateEstimate
+from ..events import Event
 from ..lowered.buffered import Buffered
 from ..lowered.dynamics import Dynamics, over
-from .problem import Problem, Situation
+from .problem import Problem
 
 
 class Condenser:
@@ -34,12 +36,16 @@ class Condenser:
         slopes: list[Any] = jacobian.nonzeros()
         self._varying = np.flatnonzero([not slope.is_constant() for slope in slopes])
         self._jacobian = np.tile([float(slope) if slope.is_constant() else 0.0 for slope in slopes], (rows, 1))
+        self.is_linear = not len(self._varying)
         varying = casadi.vertcat(casadi.SX(0, 1), *(slopes[i] for i in self._varying))
         step = dynamics.fast(next=following, row=dynamics.row[problem.outputs.tolist(), 0], jacobian=varying)
         self._rollout = Buffered(over(step, rows))
         self._problem = problem
 
         outputs, entries = (np.array(part, int) for part in jacobian.sparsity().get_triplet())
+        self._owners = [signals[i] for i in outputs[self._varying]]
+        self.events: set[Event] = set()
+        """Slopes that were not finite, for the caller to report and clear."""
         sources, lags = np.array([([*signals, *inputs].index(taps[i].signal), taps[i].lag) for i in live])[entries].T
         time, places = np.arange(rows)[:, None], np.arange(rows * len(entries)).reshape(rows, -1)
 
@@ -74,12 +80,14 @@ class Condenser:
         )
         self._products = [(self._local[t], flat[t * kept :][:span], self._responses[t]) for t in range(rows)]
 
-    def predict(self, situation: Situation, x: Floats) -> Floats:
+    def predict(self, estimate: StateEstimate, x: Floats) -> Floats:
         """The controlled outputs under the decisions `x`, flat. The derivatives are then about this prediction."""
-        exogenous = self._problem.inputs(situation, x).take(self._problem.exogenous)
-        result = self._rollout(line=situation.line, exogenous=exogenous, offset=situation.offsets)
-        # A square root at zero has no slope that could be used.
-        result["jacobian"][~np.isfinite(result["jacobian"])] = 0
+        exogenous = self._problem.inputs(estimate, x).take(self._problem.exogenous)
+        result = self._rollout(line=estimate.line, exogenous=exogenous, offset=estimate.offsets)
+        if not (is_finite := np.isfinite(result["jacobian"])).all():
+            if np.isfinite(result["row"]).all():  # otherwise the prediction itself has failed, which is reported
+                self.events.add(Event.of_slope(self._owners[is_finite.argmin() % len(self._varying)]))
+            result["jacobian"][~is_finite] = 0
         self._jacobian[:, self._varying] = result["jacobian"].reshape(len(self._jacobian), -1)
         return result["row"].copy()
 

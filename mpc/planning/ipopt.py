@@ -6,12 +6,14 @@ import casadi
 import numpy as np
 
 from ...subnets.arrays import Floats
+from ..estimation.estimator import StateEstimate
+from ..events import EventKind
 from ..lowered.dynamics import Dynamics
-from ..move import Event
-from .problem import Aims, Plan, Problem, Situation
+from .problem import Parameters, Plan, Problem
 
 _SHARE = 1 / 3  # of the time budget, for one solve
 _OPTIONS = {"print_level": 0, "sb": "yes", "bound_relax_factor": 0, "tol": 1e-9, "max_iter": 300}
+_INTERRUPTED = ("NonIpopt_Exception_Thrown", "User_Requested_Stop")  # how CasADi reports a Ctrl-C that it has caught
 _COSTS = ("targets", "gains", "prices", "excess_gains", "rests", "rest_gains", "input_prices", "move_gains")
 
 
@@ -28,7 +30,7 @@ class Ipopt:
 
         x, scaled, slack = unknown = symbols(problem.size, len(self._spreads), len(self._soft))
         line, offsets, held = known = symbols(len(graph.line), rows * n, (problem.memory + rows) * len(graph.inputs))
-        aims = Aims(*symbols(*[count] * 6, *[problem.size] * 7))
+        parameters = Parameters(*symbols(*[count] * 6, *[problem.size] * 7))
         inputs = held + casadi.sparsify(casadi.DM(self._effect(held.numel()))) @ x
         predicted, gaps = scaled * self._spreads, []
         if problem.is_steady:
@@ -39,11 +41,11 @@ class Ipopt:
             line = casadi.vertcat(row, line)[dynamics.system.program.shift.tolist(), 0]
         outputs = predicted[(np.arange(rows)[:, None] * n + problem.outputs).ravel().tolist()]
         excess = casadi.SX(count, 1)
-        excess[self._soft, 0] = slack / aims.excess_gains[self._soft]
+        excess[self._soft, 0] = slack / parameters.excess_gains[self._soft]
         nlp = {
             "x": casadi.vertcat(*unknown),
-            "p": casadi.vertcat(*known, *(getattr(aims, name) for name in _COSTS)),
-            "f": problem.costs(aims, x, outputs, excess)[0],
+            "p": casadi.vertcat(*known, *(getattr(parameters, name) for name in _COSTS)),
+            "f": problem.costs(parameters, x, outputs, excess)[0],
             "g": casadi.vertcat(
                 casadi.vertcat(*gaps) / self._spreads,
                 casadi.sparsify(casadi.DM(problem.difference)) @ x,
@@ -58,37 +60,39 @@ class Ipopt:
     def _effect(self, size: int) -> Floats:
         """Of each decision on the flat table of inputs."""
         empty = np.zeros(0)
-        nothing = Situation(empty, empty, np.zeros(size).reshape(-1, len(self._dynamics.graph.inputs)))
+        nothing = StateEstimate(empty, empty, np.zeros(size).reshape(-1, len(self._dynamics.graph.inputs)))
         return np.column_stack([self._problem.inputs(nothing, unit).ravel() for unit in np.eye(self._problem.size)])
 
     def reset(self) -> None:
         """It keeps nothing from one solve to the next."""
 
-    def solve(self, situation: Situation, deadline: float, aims: Aims, x: Floats) -> Plan:
+    def solve(self, estimate: StateEstimate, deadline: float, parameters: Parameters, x: Floats) -> Plan:
         problem = self._problem
-        taps = problem.inputs(situation, x).take(problem.exogenous[0])
-        present = self._dynamics.step(line=situation.line, exogenous=taps, offset=situation.offsets[0])["row"].full()
-        unsolved = Plan(x, np.tile(present.ravel()[problem.outputs], problem.rows), Event.OUT_OF_TIME, 0)
+        taps = problem.inputs(estimate, x).take(problem.exogenous[0])
+        present = self._dynamics.step(line=estimate.line, exogenous=taps, offset=estimate.offsets[0])["row"].full()
+        unsolved = Plan(x, np.tile(present.ravel()[problem.outputs], problem.rows), EventKind.OUT_OF_TIME, 0)
         if time.perf_counter() + self._seconds > deadline:
             return unsolved
-        parameters = np.concatenate([*map(np.ravel, situation), *(getattr(aims, name) for name in _COSTS)])
-        if not np.isfinite(present.sum() + parameters.sum()):
-            return unsolved._replace(failure=Event.NOT_FINITE)
+        known = np.concatenate([*map(np.ravel, estimate), *(getattr(parameters, name) for name in _COSTS)])
+        if not np.isfinite(present.sum() + known.sum()):
+            return unsolved._replace(failure=EventKind.NOT_FINITE)
         rows = np.tile(present.ravel(), problem.rows)
         free, closed = np.full(len(rows) + len(self._soft), np.inf), np.zeros(len(rows))
         # A move limit that the bounds repeat would leave the constraints dependent.
-        most = np.where(np.arange(len(x)) < len(problem.mv), np.inf, aims.max_move + 1e-9)
+        most = np.where(np.arange(len(x)) < len(problem.mv), np.inf, parameters.max_move + 1e-9)
         result = self._solver(
             x0=np.r_[x, rows / self._spreads, np.zeros(len(self._soft))],
-            p=parameters,
-            lbx=np.r_[aims.least, -free],
-            ubx=np.r_[aims.most, free],
-            lbg=np.r_[closed, -most, aims.low[self._soft] / self._scale],
-            ubg=np.r_[closed, most, aims.high[self._soft] / self._scale],
+            p=known,
+            lbx=np.r_[parameters.least, -free],
+            ubx=np.r_[parameters.most, free],
+            lbg=np.r_[closed, -most, parameters.low[self._soft] / self._scale],
+            ubg=np.r_[closed, most, parameters.high[self._soft] / self._scale],
         )
         stats = self._solver.stats()
+        if stats["return_status"] in _INTERRUPTED:
+            raise KeyboardInterrupt
         if not stats["success"]:
-            failure = Event.OUT_OF_TIME if "Time" in stats["return_status"] else Event.FAILED
+            failure = EventKind.OUT_OF_TIME if "Time" in stats["return_status"] else EventKind.FAILED
             return unsolved._replace(failure=failure, iterations=stats["iter_count"])
         x, scaled, _ = np.split(result["x"].full().ravel(), [len(x), len(x) + len(rows)])
         outputs = (scaled * self._spreads).reshape(problem.rows, -1)[:, problem.outputs].ravel()

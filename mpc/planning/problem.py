@@ -9,7 +9,7 @@ within the inputs' bounds and move limits, where the excess is how far an output
 target adds prices, and a pull on the inputs.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,8 +19,10 @@ from ...subnets.arrays import Array, Floats, Ints
 from ...subnets.errors import CalandriaError, listed
 from ...subnets.graph.tape import exogenous_index
 from ...subnets.graph.wiring import Graph
-from ..move import Event
-from ..variables import CV, MV
+from ..estimation.estimator import StateEstimate
+from ..events import EventKind
+from ..settings import Settings
+from ..variables import CV, OPEN, by_side
 from .tuning import Tuning
 
 _NEAR = 0.03  # of a scale
@@ -30,17 +32,7 @@ LIMIT_WEIGHT = 1e5
 """Times the largest weight. A setpoint one scale beyond a limit pulls the output 1e-5 of a scale past it."""
 
 
-class Situation(NamedTuple):
-    """The plant as it is estimated."""
-
-    line: Floats
-    offsets: Floats
-    """``[rows, graph.row]``."""
-    inputs: Floats
-    """``[memory + rows, graph.inputs]``: the past, and then the present values held, or their forecasts."""
-
-
-class Aims(NamedTuple):
+class Parameters(NamedTuple):
     """All numbers of the problem. A gain is the root of a weight."""
 
     # Flat over [rows, outputs].
@@ -59,6 +51,10 @@ class Aims(NamedTuple):
     least: Array
     most: Array
 
+    def widened(self, outputs: Floats) -> "Parameters":
+        """With limits that admit `outputs`."""
+        return self._replace(low=np.minimum(self.low, outputs), high=np.maximum(self.high, outputs))
+
     def excess(self, outputs: Floats) -> Floats:
         return outputs - np.minimum(np.maximum(outputs, self.low), self.high)
 
@@ -67,16 +63,27 @@ class Plan(NamedTuple):
     x: Floats
     outputs: Floats
     """Flat over ``[rows, outputs]``."""
-    failure: Event | None
+    failure: EventKind | None
     iterations: int
     multipliers: Floats | None = None
     """Of a steady state: the cost's derivative by each signal's offset."""
+
+
+def _make_reachable(low: Floats, high: Floats, moves: Floats) -> None:
+    """Change bounds ``[blocks, inputs]`` so that each value within them can be reached and left within `moves`."""
+    least = most = np.zeros(len(moves))
+    for block in range(len(low)):
+        least, most = low[block], high[block] = np.clip([low[block], high[block]], least - moves, most + moves)
+    for block in reversed(range(len(low) - 1)):
+        low[block] = np.maximum(low[block], low[block + 1] - moves)
+        high[block] = np.minimum(high[block], high[block + 1] + moves)
 
 
 class Problem:
     def __init__(self, graph: Graph, tuning: Tuning, outputs: Sequence[str], horizon: int, lengths: list[int]) -> None:
         """`outputs` begins with the controlled ones. A `horizon` of 0 states the steady state."""
         self.rows, self.memory, self.is_steady = horizon + 1, graph.memory, not horizon
+        self._end = tuning.horizon
         self.starts: Ints = np.cumsum([0, *lengths[:-1]])
         """The row in which each block begins."""
         self.block = np.searchsorted(self.starts, np.arange(self.rows), side="right") - 1
@@ -89,7 +96,7 @@ class Problem:
         self.mv_scale = np.array([v.scale for v in tuning.mv.values()], float)
         self.difference = np.eye(self.size) - np.eye(self.size, k=-len(self.mv))
         """From the decisions to the moves."""
-        self.spreads, self.controlled = tuning.spreads(graph.row), len(tuning.cv)
+        self.spreads, self.controlled = tuning.point.spreads(graph.row), len(tuning.cv)
         self.outputs = np.array([graph.row.index(name) for name in outputs])
         self.scale = np.r_[[v.scale for v in tuning.cv.values()], self.spreads[self.outputs[self.controlled :]]]
         # Rows that no move can reach are left out: nothing can be done about them.
@@ -97,6 +104,7 @@ class Problem:
         if min(delays) == self.rows:
             raise CalandriaError(f"No manipulated input affects {listed(tuning.cv)} in this model. Add one that does.")
         self.reach = np.arange(self.rows)[:, None] >= self.by_output(delays, self.rows)
+        self._first_reached = self.reach.argmax(0) * len(outputs) + np.arange(len(outputs))
 
     def _dead_time(self, graph: Graph, output: str, variable: CV, mv: Collection[str]) -> int:
         delays = [delay for name, delay in graph.delays(output).items() if name in mv]
@@ -118,13 +126,14 @@ class Problem:
     def by_decision(self, values: Sequence[float] | Floats) -> Floats:
         return np.tile(values, len(self.starts))
 
-    def aims(self, mv: Mapping[str, MV], cv: Mapping[str, CV], tracked: Collection[str]) -> Aims:
-        """As far as they follow from the settings. `tracked` are the outputs that have a setpoint."""
-        weights = self.by_output([v.weight * (name in tracked) for name, v in cv.items()], 0)
-        counts = self.reach & (self.by_output([v.manual for v in cv.values()], 1) == 0)
-        low, high = (self.by_output([v.limits[side] for v in cv.values()], 0) for side in (0, 1))
+    def parameters(self, settings: Settings, lost: Collection[str]) -> Parameters:
+        """As far as they follow from the settings. The `lost` outputs are left out, as those in manual are."""
+        mv, cv = settings.mv, settings.cv
+        weights = self.by_output([v.weight * (name in settings.setpoints) for name, v in cv.items()], 0)
+        counts = self.reach & (self.by_output([v.manual or name in lost for name, v in cv.items()], 1) == 0)
+        low, high = self._limits(settings)
         nothing, still = np.zeros(counts.size), np.zeros(self.size)
-        return Aims(
+        return Parameters(
             targets=nothing,
             gains=(counts * np.sqrt(weights) / self.scale).ravel(),
             prices=nothing,
@@ -136,55 +145,85 @@ class Problem:
             input_prices=still,
             move_gains=self.by_decision(np.sqrt([v.move_weight or 0 for v in mv.values()])),
             max_move=self.by_decision(
-                [np.inf if self.is_steady else v.max_move or np.inf for v in mv.values()] / self.mv_scale
+                [np.inf if self.is_steady else v.move_limit for v in mv.values()] / self.mv_scale
             ),
             least=still,
             most=still,
         )
 
-    def bounded(self, aims: Aims, mv: Mapping[str, MV], situation: Situation) -> Aims:
-        """An input that is now out of bounds must come back as fast as its move limit allows."""
-        present = situation.inputs[self.memory, self.mv]
-        limits = np.array([(now, now) if v.manual else v.limits for now, v in zip(present, mv.values(), strict=True)])
-        travel = aims.max_move.reshape(-1, len(present)).cumsum(0)
-        least, most = np.minimum(np.maximum(((limits.T - present) / self.mv_scale)[:, None], -travel), travel)
-        return aims._replace(least=least.ravel(), most=most.ravel())
+    def courses(self, settings: Settings, names: Iterable[str], key: str) -> Floats:
+        """A setting of each of `names`, in each row. The steady state has it as it is at the end of the horizon."""
+        rows = [self._end] if self.is_steady else np.arange(self.rows)
+        return np.column_stack([settings.course(name, key).take(rows, mode="clip") for name in names])
 
-    def eased(self, aims: Aims, row: Floats) -> Aims:
+    def _limits(self, settings: Settings) -> tuple[Floats, Floats]:
+        """``[rows, outputs]``, backed off. In a zone that is too narrow for that, they meet inside it."""
+        low, high = (self.courses(settings, settings.cv, key) for key in ("low", "high"))
+        backoffs = np.array([by_side(v.backoff) for v in settings.cv.values()])
+        share = np.minimum((high - low) / np.maximum(backoffs.sum(1), 1e-300), 1)
+        others = [(0, 0), (0, len(self.outputs) - self.controlled)]
+        return np.pad(low + share * backoffs[:, 0], others), np.pad(high - share * backoffs[:, 1], others)
+
+    def bounds(self, settings: Settings) -> Floats:
+        """``[low and high, blocks, inputs]``, in the inputs' units. A block keeps the bounds of all its rows."""
+        valid = np.array([v.valid or OPEN for v in settings.mv.values()]).T
+        low, high = (np.clip(self.courses(settings, settings.mv, key), *valid) for key in ("low", "high"))
+        tightest = np.array([np.maximum.reduceat(low, self.starts), np.minimum.reduceat(high, self.starts)])
+        return np.where(tightest[0] <= tightest[1], tightest, [low[self.starts], high[self.starts]])
+
+    def bounded(self, parameters: Parameters, bounds: Floats, room: Floats, estimate: StateEstimate) -> Parameters:
+        """With the decisions' bounds. `room` is ``[low and high, inputs]``, and comes before `bounds`.
+
+        An input that is out of bounds must come back as fast as its move limit allows, and one whose bounds are about
+        to change must set out in time.
+        """
+        present = estimate.inputs[self.memory, self.mv]
+        low, high = (np.minimum(np.maximum(bounds, room[0]), room[1]) - present) / self.mv_scale
+        moves = parameters.max_move.reshape(low.shape)
+        if (bounds == bounds[:, :1]).all():
+            travel = moves.cumsum(0)
+            low, high = np.minimum(np.maximum([low, high], -travel), travel)
+        else:
+            _make_reachable(low, high, moves[0])
+        return parameters._replace(least=low.ravel(), most=high.ravel())
+
+    def eased(self, parameters: Parameters, row: Floats) -> Parameters:
         """A limit that is far off now pulls no harder than a near one. It would only swamp the solver."""
-        count = len(self.outputs)
-        now = row[self.outputs]
-        far = np.maximum(aims.low[-count:] - now, now - aims.high[-count:]) / (_NEAR * self.scale)
-        return (
-            aims._replace(excess_gains=aims.excess_gains / np.tile(np.sqrt(np.fmax(far, 1)), self.rows))
-            if (far > 1).any()
-            else aims
-        )
+        first, now = self._first_reached, row[self.outputs]
+        far = np.maximum(parameters.low[first] - now, now - parameters.high[first]) / (_NEAR * self.scale)
+        if not (far > 1).any():
+            return parameters
+        return parameters._replace(excess_gains=parameters.excess_gains / np.tile(np.sqrt(np.fmax(far, 1)), self.rows))
 
-    def inputs(self, situation: Situation, x: Floats) -> Floats:
+    def inputs(self, estimate: StateEstimate, x: Floats) -> Floats:
         """The table of inputs under the decisions `x`."""
-        table = situation.inputs.copy()
+        table = estimate.inputs.copy()
         table[0 if self.is_steady else self.memory :, self.mv] += (x.reshape(-1, len(self.mv)) * self.mv_scale)[
             self.block
         ]
         return table
 
-    def costs(self, aims: Aims, x: Array, outputs: Array, excess: Array) -> tuple[Array, Array]:
+    def costs(self, parameters: Parameters, x: Array, outputs: Array, excess: Array) -> tuple[Array, Array]:
         """The whole cost, and the limits' part of it. The arguments may be numbers or CasADi symbols."""
         residuals = [
-            (outputs - aims.targets) * aims.gains,
-            (x.T @ self.difference.T).T * aims.move_gains,
-            (x - aims.rests) * aims.rest_gains,
-            excess * aims.excess_gains,
+            (outputs - parameters.targets) * parameters.gains,
+            (x.T @ self.difference.T).T * parameters.move_gains,
+            (x - parameters.rests) * parameters.rest_gains,
+            excess * parameters.excess_gains,
         ]
         squares = [part.T @ part for part in residuals]
-        return sum(squares) + aims.prices.T @ (outputs - aims.targets) + aims.input_prices.T @ x, squares[-1]
+        return sum(squares) + parameters.prices.T @ (
+            outputs - parameters.targets
+        ) + parameters.input_prices.T @ x, squares[-1]
 
-    def feasible(self, aims: Aims, x: Floats) -> Floats:
+    def cost(self, parameters: Parameters, plan: Plan) -> float:
+        return self.costs(parameters, plan.x, plan.outputs, parameters.excess(plan.outputs))[0]
+
+    def feasible(self, parameters: Parameters, x: Floats) -> Floats:
         """`x`, brought within the bounds and the move limits block by block."""
-        x, width = np.minimum(np.maximum(x, aims.least), aims.most), len(self.mv)
-        if (np.abs(self.difference @ x) > aims.max_move + 1e-9).any():
-            blocks, most = x.reshape(-1, width), aims.max_move[:width]
+        x, width = np.minimum(np.maximum(x, parameters.least), parameters.most), len(self.mv)
+        if (np.abs(self.difference @ x) > parameters.max_move + 1e-9).any():
+            blocks, most = x.reshape(-1, width), parameters.max_move[:width]
             for before, block in pairwise(blocks):
                 np.clip(block, before - most, before + most, out=block)
         return x

@@ -11,10 +11,10 @@ import time
 import numpy as np
 
 from ...subnets.arrays import Floats
-from ..lowered.dynamics import Dynamics
-from ..move import Event
+from ..estimation.estimator import StateEstimate
+from ..events import EventKind
 from .condensing import Condenser
-from .problem import Aims, Plan, Problem, Situation
+from .problem import Parameters, Plan, Problem
 from .qp import QuadraticProgramme
 
 _ITERATIONS = 50
@@ -34,58 +34,78 @@ def _hopeless(cost: float, penalty: float) -> float:
 
 
 class SQP:
-    def __init__(self, dynamics: Dynamics, problem: Problem, *, realtime: bool) -> None:
-        self._problem, self._model, self._is_realtime = problem, Condenser(dynamics, problem), realtime
+    def __init__(self, condenser: Condenser, problem: Problem, *, realtime: bool) -> None:
+        self._problem, self._model, self._is_realtime = problem, condenser, realtime
         self.reset()
 
     def reset(self) -> None:
         self._shape: tuple[Floats | None, ...] = (None,)
+        self._limits, self._soft = (None, None), np.zeros(0, bool)
         self._ratio = 1.0
         self._is_due = True
         """Whether the Hessian has to be formed again."""
 
-    def _take(self, aims: Aims) -> None:
-        """Lay out the QP anew if a weight or a limit has changed."""
-        shape = aims.gains, aims.low, aims.high, aims.excess_gains, aims.rest_gains, aims.move_gains, aims.max_move
+    def _take(self, parameters: Parameters) -> None:
+        """Lay out the QP anew if a weight has changed, or which limits there are."""
+        if parameters.low is not self._limits[0] or parameters.high is not self._limits[1]:
+            self._limits, soft = (
+                (parameters.low, parameters.high),
+                np.isfinite([parameters.low, parameters.high]).any(0),
+            )
+            self._soft = self._soft if np.array_equal(soft, self._soft) else soft
+            self._soft_limits = np.array(self._limits)[:, soft]
+        shape = (
+            self._soft,
+            parameters.gains,
+            parameters.excess_gains,
+            parameters.rest_gains,
+            parameters.move_gains,
+            parameters.max_move,
+        )
         if all(map(operator.is_, shape, self._shape)):
             return
         problem, self._shape, self._is_due = self._problem, shape, True
-        moves = aims.move_gains[:, None] * problem.difference
+        moves = parameters.move_gains[:, None] * problem.difference
         self._move_hessian = moves.T @ moves
-        self._fixed_hessian = self._move_hessian + np.diag(aims.rest_gains**2 + _DAMPING)
+        self._fixed_hessian = self._move_hessian + np.diag(parameters.rest_gains**2 + _DAMPING)
         # The first block's move limit is among the bounds.
-        limited = np.isfinite(aims.max_move) & (np.arange(problem.size) >= len(problem.mv))
-        self._move_limits = np.outer([-1, 1], aims.max_move[limited])
-        self._soft = np.isfinite(aims.low) | np.isfinite(aims.high)
-        self._soft_limits = np.array([aims.low, aims.high])[:, self._soft]
+        limited = np.isfinite(parameters.max_move) & (np.arange(problem.size) >= len(problem.mv))
+        self._move_limits = np.outer([-1, 1], parameters.max_move[limited])
         # The QP's limits: bounds, move limits, and then the soft limits, divided by their outputs' scales.
         self._differences, self._hard = problem.difference[limited], problem.size + limited.sum()
         self._soft_gains = 1 / np.tile(problem.scale, problem.rows)[self._soft]
-        self._qp = QuadraticProgramme(np.r_[np.zeros(self._hard), self._soft_gains / aims.excess_gains[self._soft]])
+        self._qp = QuadraticProgramme(
+            np.r_[np.zeros(self._hard), self._soft_gains / parameters.excess_gains[self._soft]]
+        )
 
-    def solve(self, situation: Situation, deadline: float, aims: Aims, x: Floats) -> Plan:
+    def solve(self, estimate: StateEstimate, deadline: float, parameters: Parameters, x: Floats) -> Plan:
         """From the feasible guess `x`. Every iterate is feasible, and costs less than the one before."""
-        self._take(aims)
-        hard, clock = np.concatenate([[aims.least, aims.most], self._move_limits], axis=1), time.perf_counter()
+        self._take(parameters)
+        hard, clock = (
+            np.concatenate([[parameters.least, parameters.most], self._move_limits], axis=1),
+            time.perf_counter(),
+        )
 
         def costs(x: Floats, outputs: Floats) -> tuple[float, float]:
-            return self._problem.costs(aims, x, outputs, aims.excess(outputs))
+            return self._problem.costs(parameters, x, outputs, parameters.excess(outputs))
 
-        outputs = self._model.predict(situation, x)
+        outputs = self._model.predict(estimate, x)
         (cost, penalty), before = costs(x, outputs), 0.0
         if not np.isfinite(cost):
-            return Plan(x, outputs, Event.NOT_FINITE, 0)
+            return Plan(x, outputs, EventKind.NOT_FINITE, 0)
         for iteration in range(1, _ITERATIONS + 1):
             # The next iteration may take twice as long as the last.
             began, clock = clock, time.perf_counter()
             if clock + 2 * (clock - began) > deadline:
-                return Plan(x, outputs, Event.OUT_OF_TIME, iteration - 1)
+                return Plan(x, outputs, EventKind.OUT_OF_TIME, iteration - 1)
             is_renewed, pulls = self._is_due, self._qp.multipliers[self._hard :]
             is_limited = pulls.any()
             if is_renewed:
-                self._renew(aims.gains)
-            by_outputs = aims.gains**2 * (outputs - aims.targets) + aims.prices / 2
-            gradient = self._move_hessian @ x + aims.rest_gains**2 * (x - aims.rests) + aims.input_prices / 2
+                self._renew(parameters.gains)
+            by_outputs = parameters.gains**2 * (outputs - parameters.targets) + parameters.prices / 2
+            gradient = (
+                self._move_hessian @ x + parameters.rest_gains**2 * (x - parameters.rests) + parameters.input_prices / 2
+            )
             if is_limited and not is_renewed:  # the limits pull along their exact slopes, and not along the kept ones
                 by_outputs[self._soft] += self._soft_gains * pulls
                 gradient -= pulls @ self._soft_rows
@@ -99,7 +119,7 @@ class SQP:
                 continue
             if step is None:
                 self.reset()
-                return Plan(x, outputs, Event.FAILED, iteration)
+                return Plan(x, outputs, EventKind.FAILED, iteration)
             expected, length = outputs + self._responses @ step, np.abs(step).max()
             promised = -step @ (2 * gradient + self._hessian @ step)
             if penalty or self._qp.multipliers[self._hard :].any():
@@ -113,16 +133,16 @@ class SQP:
             if self._is_realtime or length * min(2 * ratio, 1) < _TOLERANCE or abs(promised) < _hopeless(cost, penalty):
                 return Plan(x + step, expected, None, iteration)
             for halvings in range(_HALVINGS if is_renewed else 1):
-                trial = self._model.predict(situation, x + step)
+                trial = self._model.predict(estimate, x + step)
                 if (lower := costs(x + step, trial))[0] < cost - 0.1 * promised:
                     x, outputs, (cost, penalty), before = x + step, trial, lower, 0.0 if halvings else length
                     break
                 step, promised, self._is_due = step / 2, promised / 2, True
             else:
                 if is_renewed:
-                    return Plan(x, outputs, Event.NOT_CONVERGED, iteration)
-                self._model.predict(situation, x)
-        return Plan(x, outputs, Event.NOT_CONVERGED, _ITERATIONS)
+                    return Plan(x, outputs, EventKind.NOT_CONVERGED, iteration)
+                self._model.predict(estimate, x)
+        return Plan(x, outputs, EventKind.NOT_CONVERGED, _ITERATIONS)
 
     def _renew(self, gains: Floats) -> None:
         self._responses, self._travel = self._model.responses(), 0.0

@@ -5,7 +5,7 @@ the resting values. Its multipliers become prices along the horizon and at its e
 is the best plan however short the horizon, and economics leaves no offset in a setpoint.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -21,11 +21,14 @@ from ...subnets.errors import CalandriaError, require_known
 from ...subnets.expression import Expression
 from ...subnets.graph.system import Scale, System
 from ...subnets.graph.wiring import Graph
+from ..estimation.estimator import StateEstimate
+from ..estimation.operating_point import OperatingPoint
+from ..events import EventKind
 from ..lowered.dynamics import Dynamics
 from ..settings import Settings
 from .ipopt import Ipopt
-from .problem import Aims, Plan, Problem, Situation
-from .ranks import by_rank, widened
+from .problem import Parameters, Plan, Problem
+from .ranks import by_rank
 from .tuning import Tuning
 
 COST = "economic cost"
@@ -48,102 +51,118 @@ def with_cost(model: Model, cost: str | None) -> System:
 
 
 @float64
-def cost_changes(cost: str | None, tuning: Tuning, parameters: Mapping[str, float]) -> list[float]:
+def cost_changes(cost: str | None, operating: OperatingPoint, parameters: Mapping[str, float]) -> list[float]:
     """What one spread of each signal is worth."""
-    expression, point = Expression(cost or "0"), {**parameters, **tuning.point}
+    expression, point = Expression(cost or "0"), {**parameters, **operating.values}
 
     def change(name: str) -> float:
-        sides = point[name] + np.array([0, -1, 1]) * tuning.spreads([name])
+        sides = point[name] + np.array([0, -1, 1]) * operating.spread(name)
         values = np.asarray(expression(point | {name: sides}))
         return float(np.nan_to_num(np.abs(values - values[0]), posinf=0).max())
 
-    return [change(name) for name in expression.names if name in tuning.point]
+    return [change(name) for name in expression.names if name in operating.values]
 
 
 class Target:
-    def __init__(self, dynamics: Dynamics, tuning: Tuning, ahead: Problem, changes: list[float], budget: float) -> None:
+    def __init__(
+        self, dynamics: Dynamics, tuning: Tuning, ahead: Problem, changes: list[float], push: float, budget: float
+    ) -> None:
+        """`changes` are those of the cost for one spread of each of its signals."""
+        self._along, self._at_end = push * _ALONG, push * _AT_END
         graph, self._ahead, self._changes, self._graph = dynamics.graph, ahead, changes, dynamics.graph
         self._names = [graph.row[i] for i in ahead.outputs]
         self._problem = Problem(graph, tuning, self._names, 0, [1])
         self._solver = Ipopt(dynamics, self._problem, budget)
         self._is_cost = np.array([name == COST for name in self._names])
-        self._ends = np.isin(self._names, [name for name in (*tuning.cv, *tuning.measured) if name not in graph.static])
+        self._ends = np.isin(
+            self._names, [name for name in (*tuning.cv, *tuning.point.measured) if name not in graph.static]
+        )
         symbols, weights = dynamics.symbols, casadi.SX.sym("weights", len(graph.row))
         taps = casadi.vertcat(symbols["line"], symbols["exogenous"])
         self._slopes = casadi.Function(
             "slopes", [*symbols.values(), weights], [casadi.gradient(casadi.dot(weights, dynamics.row), taps)]
         )
 
-    def aims(
-        self, aims: Aims, settings: Settings, situation: Situation, row: Floats, ranks: Floats, deadline: float
-    ) -> tuple[Aims, Plan, dict[str, float]]:
-        """The horizon's `aims` with the economics, the steady plan, and its signals. `row` is the present estimate."""
+    def parameters(
+        self,
+        parameters: Parameters,
+        settings: Settings,
+        lost: Collection[str],
+        room: Floats,
+        estimate: StateEstimate,
+        row: Floats,
+        ranks: Floats,
+        deadline: float,
+    ) -> tuple[Parameters, Plan, dict[str, float]]:
+        """The horizon's `parameters` with economics added, the steady plan, and its signals."""
         problem, ahead = self._problem, self._ahead
-        held = Situation(situation.line, situation.offsets[-1:], np.tile(situation.inputs[-1], (problem.memory + 1, 1)))
-        steady = self._steady_aims(aims, settings, held, row)
+        held = StateEstimate(
+            estimate.line, estimate.offsets[-1:], np.tile(estimate.inputs[-1], (problem.memory + 1, 1))
+        )
+        # The inputs' prices in each row, per scale, and what makes economics count as one.
+        tariff = ahead.courses(settings, settings.mv, "price") * problem.mv_scale
+        worth = float(np.linalg.norm([*self._changes, *np.abs(tariff).max(0)])) or 1
+        steady = problem.bounded(problem.parameters(settings, lost), problem.bounds(settings), room, held)
+        steady = self._with_economics(steady, parameters, settings, held, row)
+        steady = steady._replace(prices=self._is_cost / worth, input_prices=tariff[-1] / worth)
         solve = partial(self._solver.solve, held, deadline)
         plan = by_rank(solve, steady, problem.feasible(steady, np.zeros(problem.size)), ranks, steady.excess_gains)
-        is_tracked = aims.gains[-len(ranks) :] > 0
+        is_tracked = parameters.gains[-len(ranks) :] > 0
         missed = np.maximum(np.abs(plan.outputs - steady.targets) * is_tracked, np.abs(steady.excess(plan.outputs)))
         if not plan.failure and (missed > _MISSED * problem.scale).any():
             # What cannot be met has huge multipliers. Ask for what can.
-            steady = widened(steady, plan.outputs)._replace(targets=plan.outputs)
+            steady = steady.widened(plan.outputs)._replace(targets=plan.outputs)
             plan = solve(steady, plan.x)
         if plan.failure:
-            return aims, plan, {}
+            return parameters, plan, {}
 
         inputs, lengths = problem.inputs(held, plan.x), np.bincount(ahead.block)[:, None]
         prices = np.tile(steady.prices + 2 * steady.gains**2 * (plan.outputs - steady.targets), (ahead.rows, 1))
-        input_prices = np.tile(
-            steady.input_prices + 2 * steady.rest_gains**2 * (plan.x - steady.rests), (ahead.rows, 1)
-        )
+        input_prices = tariff / worth + 2 * steady.rest_gains**2 * (plan.x - steady.rests)
         self._add_what_follows(prices, input_prices, plan, held._replace(inputs=inputs))
-        gains = aims.gains.reshape(ahead.rows, -1).copy()
-        targets = np.where(gains > 0, aims.targets.reshape(gains.shape), plan.outputs)
-        gains[-1], targets[-1] = np.hypot(gains[-1], self._ends * np.sqrt(_AT_END) / ahead.scale), plan.outputs
-        pulls = _ALONG * lengths * np.ones(len(ahead.mv))
-        pulls[-1] += _AT_END * (len(pulls) > 1)
-        economic = aims._replace(
+        if not np.isfinite(prices.sum() + input_prices.sum()):
+            return parameters, plan._replace(failure=EventKind.SLOPE_NOT_FINITE), {}
+        gains = parameters.gains.reshape(ahead.rows, -1).copy()
+        targets = np.where(gains > 0, parameters.targets.reshape(gains.shape), plan.outputs)
+        gains[-1], targets[-1] = np.hypot(gains[-1], self._ends * np.sqrt(self._at_end) / ahead.scale), plan.outputs
+        pulls = self._along * lengths * np.ones(len(ahead.mv))
+        pulls[-1] += self._at_end * (len(pulls) > 1)
+        economic = parameters._replace(
             targets=targets.ravel(),
             gains=gains.ravel(),
-            prices=_ALONG * prices.ravel(),
+            prices=self._along * prices.ravel(),
             rests=ahead.by_decision(plan.x),
             rest_gains=np.sqrt(pulls).ravel(),
-            input_prices=_ALONG * np.add.reduceat(input_prices, ahead.starts).ravel(),
+            input_prices=self._along * np.add.reduceat(input_prices, ahead.starts).ravel(),
         )
         signals = dict(
             zip([*self._graph.inputs, *self._names], [*inputs[0].tolist(), *plan.outputs.tolist()], strict=True)
         )
         return economic, plan, signals
 
-    def _steady_aims(self, aims: Aims, settings: Settings, held: Situation, row: Floats) -> Aims:
+    def _with_economics(
+        self, steady: Parameters, parameters: Parameters, settings: Settings, held: StateEstimate, row: Floats
+    ) -> Parameters:
         problem, mv = self._problem, settings.mv.values()
-        steady = problem.bounded(problem.aims(settings.mv, settings.cv, settings.setpoints), settings.mv, held)
-        prices = np.array([v.price or 0 for v in mv]) * problem.mv_scale
-        worth = float(np.linalg.norm([*self._changes, *prices])) or 1
         rests = np.array([np.nan if v.rest is None else v.rest for v in mv]) - held.inputs[0, problem.mv]
         is_tracked = steady.gains > 0
         return steady._replace(
-            targets=np.where(is_tracked, aims.targets[-len(is_tracked) :], row[problem.outputs]),
+            targets=np.where(is_tracked, parameters.targets[-len(is_tracked) :], row[problem.outputs]),
             gains=np.where(is_tracked, _FIRST * steady.gains, _TIE * self._ends / problem.scale),
-            prices=self._is_cost / worth,
             excess_gains=_FIRST * steady.excess_gains,
             rests=np.nan_to_num(rests) / problem.mv_scale,
             rest_gains=np.where(np.isnan(rests), _TIE, 1),
-            input_prices=prices / worth,
             move_gains=np.zeros(problem.size),
         )
 
-    def _add_what_follows(self, prices: Floats, input_prices: Floats, plan: Plan, steady: Situation) -> None:
+    def _add_what_follows(self, prices: Floats, input_prices: Floats, plan: Plan, steady: StateEstimate) -> None:
         """The last rows act on rows past the horizon. That is worth what the steady state's multipliers say."""
         graph, problem = self._graph, self._problem
         assert plan.multipliers is not None
         line = plan.outputs[[self._names.index(tap.signal) for tap in graph.line]]
         slopes = self._slopes(line, steady.inputs.take(problem.exogenous[0]), steady.offsets[0], plan.multipliers)
         moved = [graph.inputs[i] for i in problem.mv]
-        for (name, lag), slope in zip(
-            [*graph.line, *graph.exogenous], np.nan_to_num(slopes.full().ravel()), strict=True
-        ):
+        for (name, lag), slope in zip([*graph.line, *graph.exogenous], slopes.full().ravel(), strict=True):
             if lag and name in moved:
                 input_prices[-lag:, moved.index(name)] += slope * problem.mv_scale[moved.index(name)]
             elif lag and name in self._names:

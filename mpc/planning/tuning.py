@@ -1,33 +1,34 @@
 """Defaults from the model's own gains, settling times and ranges. None depends on the units.
 
 A lag of gain g that settles in S rows, with a move weight of (g S)² / 350, closes about 2.5 times as fast as it
-settles alone. The estimator is made about as fast as that. Where the loop would then not bear a wrong model, both
-are slowed until it does.
+settles alone. The estimator is made about as fast as that. Both are then slowed, and each limit softened, until the
+loop meets the criterion of `robustness.py`.
 """
 
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
-from ...plants import Model
 from ...plants.gains.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
 from ...subnets.arrays import Floats
 from ...subnets.errors import whole
-from ...subnets.graph.system import System
-from ..estimation.levels import PASSING, Levels
-from ..lowered.dynamics import Dynamics
-from ..variables import CV, MV
-from .robustness import LinearLoop, later
+from ..estimation.kalman import PASSING
+from ..estimation.operating_point import OperatingPoint
+from ..variables import CV, MV, OPEN, default_valid
+from .robustness import MOST_STATES, LinearLoop, extra_dead_time
 
-_EARLY = 30  # rows, over which a signal with no range takes one from its response
 _BRISKNESS, _LEAST_WEIGHT, _LEAST_STRENGTH = 350, 2, 0.1
 _PACE, _FASTEST = 6, 0.5  # the estimator's bandwidth: times the settling rows, and at most
 _OUTPACE = 4  # how many times quicker than an unstable mode
 _SLOW_GROWTH = 40  # rows for an e-fold, above which an unstable mode counts as a ramp
-_CALMER = 2 ** (np.arange(7) / 2)  # the factors by which a loop is slowed
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
+_DETUNINGS = 2 ** (np.arange(7) / 2)  # the factors by which a loop is slowed
+_SOFTNESSES = 2 ** (np.arange(-2, 9) / 2)  # in scales
+_MOST_COMBINED = 5  # limited outputs, up to which every combination of active limits is checked
+_ACTS = 0.1  # of the strongest input's effect on an output: a weaker input does not count as acting on it
 
 
 def block_lengths(horizon: int, moves: int | Sequence[int] | None) -> list[int]:
@@ -44,91 +45,127 @@ def block_lengths(horizon: int, moves: int | Sequence[int] | None) -> list[int]:
     return lengths
 
 
-class Tuning(Levels):
+def _with_scale_and_range(point: OperatingPoint, variables: Mapping[str, MV | CV]) -> dict:
+    ranges = {name: v.valid or default_valid(point.seen(name), v) for name, v in variables.items()}
+    return {
+        name: replace(v, scale=v.scale or point.spread(name), valid=None if ranges[name] == OPEN else ranges[name])
+        for name, v in variables.items()
+    }
+
+
+class Tuning:
     def __init__(
-        self,
-        model: Model,
-        dynamics: Dynamics,
-        mv: Mapping[str, MV],
-        cv: Mapping[str, CV],
-        horizon: int | None,
-        adaptation: float,
+        self, point: OperatingPoint, mv: Mapping[str, MV], cv: Mapping[str, CV], horizon: int | None, adaptation: float
     ) -> None:
-        super().__init__(model, dynamics, model.measured)
-        graph, curves, growth = dynamics.graph, self.curves, self.growth
-        steps = curves[:, :, [graph.inputs.index(name) for name in mv]]
+        self.point, graph = point, point.graph
+        self.mv: dict[str, MV] = _with_scale_and_range(point, mv)
+        self.cv: dict[str, CV] = _with_scale_and_range(point, cv)
+        """With every default filled in."""
+        scales = [self.cv[name].scale if name in cv else point.spread(name) for name in graph.row]
+        sizes = np.array(scales, float)[:, None] / np.array([v.scale for v in self.mv.values()], float)
+        responses = Responses(list(mv), graph.row, point.responses_to(mv), sizes)
+        self._is_controlled = np.isin(graph.row, list(cv))[:, None]
+        self._delays = np.array([[graph.delays(name).get(source, 0) for source in mv] for name in graph.row])
 
-        self._fill_ranges(mv, cv, steps[: graph.memory + int(min(_EARLY, 2 * growth)) + 1], graph.states)
-        self.cv = {name: replace(v, scale=v.scale or self._spreads[name]) for name, v in cv.items()}
-        moves = np.array([v.scale or self._spreads[name] for name, v in mv.items()])
-        sizes = (
-            np.array([self.cv[name].scale if name in cv else self._spreads[name] for name in graph.row])[:, None]
-            / moves
-        )
-        found, held = Responses(list(mv), graph.row, steps, sizes), np.isin(graph.row, list(cv))[:, None]
-        delays = np.array([[graph.delays(name).get(source, 0) for source in mv] for name in graph.row])
-        least = int((delays * held).max()) + SHORTEST_HORIZON
-        if growth < _SLOW_GROWTH:
-            usual = int(min(5 * growth, LONGEST_HORIZON)) + least
-        else:
-            usual = found.horizon(held & (found.strengths > 0.05 * found.strengths.max(1, keepdims=True)))
-        self.horizon = horizon or max(usual, least)
-        self.is_unstable = self.horizon > growth * np.log(_GROWTH)
+        usual = self._usual_horizon(responses)
+        self.horizon = horizon or usual
+        self.is_unstable = self.horizon > point.growth * np.log(_GROWTH)
+        weights, drifts = self._starting_point(responses)
+        acts = responses.strengths > _ACTS * responses.strengths.max(1, keepdims=True)
+        self.acts_on = {
+            name: {output for output in cv if self._is_acted_on(output, name, acts[graph.row.index(output), k])}
+            for k, name in enumerate(mv)
+        }
+        """The controlled outputs that each input affects."""
 
+        loop = self._linear_loop(extra_dead_time(min(self.horizon, usual)))
+        detuning = self._detuning(loop, weights, drifts) if loop else 1
+        self.drift = adaptation * point.noise * drifts / detuning
+        """The standard deviation of one row's drift, for each measured output."""
+        for (name, variable), weight in zip(self.mv.items(), detuning * weights, strict=True):
+            if variable.move_weight is None:
+                self.mv[name] = replace(variable, move_weight=float(weight))
+        softness = self._softness(loop) if loop else dict.fromkeys(cv, 1.0)
+        for name, variable in self.cv.items():
+            if variable.softness is None:
+                self.cv[name] = replace(variable, softness=float(softness[name] * (variable.scale or 1)))
+
+    def _is_acted_on(self, output: str, source: str, is_strong: bool) -> bool:
+        """Where no input has an effect at the operating point, as from a pump that is off, the wiring decides."""
+        graph = self.point.graph
+        is_flat = not self.point.responses_to(self.mv)[:, graph.row.index(output)].any()
+        return source in graph.delays(output) if is_flat else bool(is_strong)
+
+    def _usual_horizon(self, responses: Responses) -> int:
+        least = int((self._delays * self._is_controlled).max()) + SHORTEST_HORIZON
+        if self.point.growth < _SLOW_GROWTH:
+            return int(min(5 * self.point.growth, LONGEST_HORIZON)) + least
+        matters = responses.strengths > 0.05 * responses.strengths.max(1, keepdims=True)
+        return max(responses.horizon(self._is_controlled & matters), least)
+
+    def _starting_point(self, responses: Responses) -> tuple[Floats, Floats]:
+        """The move weights, and the drifts over the noise, before any detuning. It also sets `settling`."""
+        steps, delays, growth = responses.curves, self._delays, self.point.growth
         # Each response is judged over the rows that it takes, or that the controller sees of it.
-        spans = np.minimum(np.minimum(found.spans, delays + np.ceil(2 * growth)), self.horizon)
+        spans = np.minimum(np.minimum(responses.spans, delays + np.ceil(2 * growth)), self.horizon)
         peaks = np.maximum.accumulate(np.abs(steps[: self.horizon + 1]))
         seen = np.take_along_axis(peaks, np.minimum(spans, len(peaks) - 1).astype(int)[None], 0)[0]
         # Dead time counts threefold, since an error in it is what makes a quick loop oscillate.
-        times, squares = spans + 2 * np.maximum((peaks > 0.01 * seen).argmax(0) - 1, 0), (seen / sizes) ** 2
+        times, squares = spans + 2 * np.maximum((peaks > 0.01 * seen).argmax(0) - 1, 0), (seen / responses.sizes) ** 2
         slowness = np.maximum(times**2 / _BRISKNESS, _LEAST_WEIGHT)
         # A response that runs away has to be outpaced. Its steady gain is what it shows early, less that growth.
         outpacing = (growth / _OUTPACE / np.expm1((spans - delays + 1) / growth)) ** 2
-        runs_away = held & (outpacing < slowness) & (np.abs(steps).max(0) > 5 * seen)
-        weights = (held * squares * np.where(runs_away, outpacing, slowness)).sum(0)
+        runs_away = self._is_controlled & (outpacing < slowness) & (np.abs(steps).max(0) > 5 * seen)
+        weights = (self._is_controlled * squares * np.where(runs_away, outpacing, slowness)).sum(0)
         weights = np.maximum(weights, _LEAST_STRENGTH * _LEAST_WEIGHT * ~runs_away.any(0))
-        self._times = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
-        drifts = _OUTPACE ** runs_away.any() * self._drifts(curves[:, :, len(graph.inputs) :])
-        scales, delay = dict(zip(mv, moves, strict=True)), later(min(self.horizon, max(usual, least)))
-        calm = 1 if growth < _SLOW_GROWTH else self._calm(dynamics.system, scales, weights, drifts, delay)
-        self.drift = adaptation * self.noise * drifts / calm
-        self.mv = {
-            name: replace(v, scale=float(scale), move_weight=float(weight) if v.move_weight is None else v.move_weight)
-            for (name, v), scale, weight in zip(mv.items(), moves, calm * weights, strict=True)
-        }
+        settling = ((squares * times).sum(1) + 1e-9 * self.horizon) / (squares.sum(1) + 1e-9)
+        self.settling = dict(zip(self.point.graph.row, settling.tolist(), strict=True))
+        """The rows in which each signal answers the manipulated inputs."""
+        return weights, self._drifts() * (_OUTPACE if runs_away.any() else 1)
 
-    def _calm(self, system: System, scales: Mapping[str, float], weights: Floats, drifts: Floats, delay: int) -> float:
-        """The least factor on the move weights, and off the estimator's pace, with which the loop survives."""
-        tracked = {name: v for name, v in self.cv.items() if v.setpoint is not None} or self.cv
-        if not (loop := LinearLoop(system, self, scales)).is_small:
-            return 1
-        gains = {name: v.weight**0.5 / (v.scale or 1) for name, v in tracked.items()}
-        predictions = loop.predictions(gains, block_lengths(min(self.horizon, LONGEST_HORIZON + delay), None))
-        with contextlib.suppress(np.linalg.LinAlgError):
-            return next((c for c in _CALMER if loop.survives(predictions, c * weights, drifts / c, delay)), 1)
-        return 1
-
-    def _fill_ranges(self, mv: Mapping[str, MV], cv: Mapping[str, CV], early: Floats, states: Sequence[str]) -> None:
-        """Without a training range, an input takes one from its bounds, and an output from its `early` responses."""
-        for name, variable in mv.items():
-            if not self.has_range(name):
-                self._spreads[name] = variable.scale or _quarter(variable) or self._spreads[name]
-        sizes = np.linalg.norm(
-            np.abs(early).max(0) * [v.scale or self._spreads[name] for name, v in mv.items()], axis=1
-        )
-        for name, size in zip(self._row, sizes, strict=True):
-            if not self.has_range(name) and name not in states:
-                self._spreads[name] = (cv[name].scale if name in cv else None) or size or self._spreads[name]
-
-    def _drifts(self, by_offsets: Floats) -> Floats:
+    def _drifts(self) -> Floats:
         """Over the noise: the drift that outweighs the other errors below the estimator's bandwidth."""
-        drifts = []
-        for i, row in enumerate(map(self._row.index, self.measured)):
-            pace = min(_PACE / max(self._times[row], 1), _FASTEST)
-            drifts.append(pace * np.hypot(1 / np.abs(by_offsets[: int(1 / pace), row, i]).max(), PASSING))
+        point, drifts = self.point, []
+        for i, name in enumerate(point.measured):
+            pace = min(_PACE / max(self.settling[name], 1), _FASTEST)
+            effect = np.abs(point.offset_responses[: int(1 / pace), point.graph.row.index(name), i]).max()
+            drifts.append(pace * np.hypot(1 / effect, PASSING))
         return np.array(drifts)
 
+    def _linear_loop(self, delay: int) -> LinearLoop | None:
+        """None for a plant that is too large to check, or that is unstable and so cannot be given slow control."""
+        if self.point.growth < _SLOW_GROWTH or LinearLoop.states(self.point, len(self.mv)) > MOST_STATES:
+            return None
+        lengths = block_lengths(min(self.horizon, LONGEST_HORIZON + delay), None)
+        return LinearLoop(self.point, {name: v.scale or 1 for name, v in self.mv.items()}, lengths, delay)
 
-def _quarter(variable: MV) -> float:
-    span = variable.limits[1] - variable.limits[0]
-    return span / 4 if np.isfinite(span) else 0
+    def _detuning(self, loop: LinearLoop, weights: Floats, drifts: Floats) -> float:
+        """The least factor on the move weights, and off the estimator's pace, that makes the setpoints' loop robust."""
+        tracked = {name: v for name, v in self.cv.items() if v.setpoint is not None} or self.cv
+        gains = {name: v.weight**0.5 / (v.scale or 1) for name, v in tracked.items()}
+        with contextlib.suppress(np.linalg.LinAlgError):
+            for factor in _DETUNINGS:
+                loop.set_filter(drifts / factor)
+                if loop.is_robust(gains, factor * weights):
+                    return float(factor)
+        return 1
+
+    def _softness(self, loop: LinearLoop) -> dict[str, float]:
+        """In scales: the least for each output that is robust on its limit, alone and together with the others."""
+        weights = np.array([v.move_weight for v in self.mv.values()], float)
+        limited = [name for name, v in self.cv.items() if v.limits != OPEN]
+        sizes = range(2, len(limited)) if len(limited) <= _MOST_COMBINED else []
+        groups = [(name,) for name in self.cv] + [group for size in sizes for group in combinations(limited, size)]
+        steps = dict.fromkeys(self.cv, 0)
+        try:
+            loop.set_filter(self.drift / self.point.noise)
+            for group in [*groups, tuple(limited)] if len(limited) > 1 else groups:
+                while min(steps[name] for name in group) < len(_SOFTNESSES) - 1:
+                    gains = {name: 1 / (_SOFTNESSES[steps[name]] * (self.cv[name].scale or 1)) for name in group}
+                    if loop.is_robust(gains, weights):
+                        break
+                    firmest = min(steps[name] for name in group)
+                    steps |= {name: firmest + 1 for name in group if steps[name] == firmest}
+        except np.linalg.LinAlgError:
+            return dict.fromkeys(self.cv, 1.0)
+        return {name: float(_SOFTNESSES[step]) for name, step in steps.items()}

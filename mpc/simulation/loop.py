@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from ...subnets.errors import CalandriaError, finite, require_known, whole
 from ...subnets.progress import track
 from ..planning.problem import MAX_HORIZON
 from ..regulator import Regulator
+from ..settings import SCHEDULED, Changes
 from ..variables import MV
 from .result import Loop
 from .scenario import Actuators, Faults, Instruments, Schedule, orders_of, ramp, series
@@ -51,8 +52,8 @@ def closed_loop(
     lines. `loads` are added to the manipulated inputs, unmeasured.
 
     `changes` has the operator's, as in ``{"steam": {"manual": {50: True, 80: False}}}``. `lab` gives an output
-    a result every so many samples, so many late. With `preview`, the controller is told the coming setpoints and
-    measured disturbances. The plant begins at rest under its nominal or mean inputs, except as `start` says. `noise`
+    a result every so many samples, so many late. With `preview`, the controller is told the coming setpoints,
+    limits, prices and measured disturbances. The plant begins at rest under its nominal or mean inputs, except as `start` says. `noise`
     gives sensors' standard deviations; by default a reference plant has its own, and others have none. `gain` and
     `dead_time` (in samples) make the plant feel the manipulated inputs' changes more strongly, or later.
     """
@@ -85,6 +86,7 @@ def closed_loop(
     true, read = [*process.inputs, *process.outputs], [*process.inputs, *sensors]
     signals, readings, limits = (np.empty((steps, *shape)) for shape in ([len(true)], [len(read)], [len(variables), 2]))
     commands, ahead = dict(process.inputs), MAX_HORIZON + 1 if preview else 1
+    events = []
 
     for step in track(range(steps), "Closed loop", steps):
         now = {name: float(values[step]) for name, values in courses.items()}
@@ -103,15 +105,15 @@ def closed_loop(
             "late": {
                 n: (value, age * controller.seconds) for n, (value, age) in late.items() if n in controller.outputs
             },
-            "changes": orders.get(step),
+            "changes": _previewed(orders, step, controller) if preview else orders.get(step),
         }
         began = time.perf_counter()
         move = controller.step(seen, **told)
-        log.append((move.status, move.iterations, time.perf_counter() - began, "; ".join(move.notes)))
-        commands |= move.inputs
-        row = commands | process.advance(
-            now | commands | actuators.take(move.inputs, {n: v[step] for n, v in pushes.items()})
-        )
+        log.append((move.status, move.iterations, time.perf_counter() - began, "; ".join(move.notes), str(move.mode)))
+        events += [(step, event.kind, event.signal, event.text) for event in move.events]
+        commands |= move.writes
+        felt = actuators.take({name: commands[name] for name in controller.mv}, {n: v[step] for n, v in pushes.items()})
+        row = commands | process.advance(now | commands | felt)
         signals[step] = [row[name] for name in true]
         readings[step] = [late[name][0] if name in late else seen.get(name, np.nan) for name in read]
         limits[step] = _limits(controller) if not step or step in orders else limits[step - 1]
@@ -125,9 +127,33 @@ def closed_loop(
         moved - moved.shift().fillna(process.inputs),
         pd.DataFrame(limits[..., 0], index, variables),
         pd.DataFrame(limits[..., 1], index, variables),
-        pd.DataFrame(log, index, ["status", "iterations", "seconds", "notes"]),
+        pd.DataFrame(log, index, ["status", "iterations", "seconds", "notes", "mode"]),
+        pd.DataFrame(events, columns=["step", "kind", "signal", "text"]),
         *(_with_defaults(group, process.spreads) for group in first),
+        _changes(
+            [*targets.values(), *pushes.values(), *(courses[name] for name in disturbances)], orders, faults or {}
+        ),
+        tuple(name for name, variable in controller.cv.items() if variable.manual),
     )
+
+
+def _previewed(orders: Mapping[int, Changes], step: int, controller: Regulator) -> Changes | None:
+    """The operator's changes of this step. At the first, each limit and price that is to change gets its course."""
+    now = orders.get(step, {})
+    changes = {name: {key: v for key, v in own.items() if key not in SCHEDULED} for name, own in now.items()}
+    for due in sorted(orders) if not step else ():
+        for name, own in orders[due].items():
+            for key in own.keys() & SCHEDULED.keys():
+                value, first = own[key], getattr({**controller.mv, **controller.cv}[name], key)
+                course = changes.setdefault(name, {}).setdefault(key, [SCHEDULED[key] if first is None else first])
+                course[due:] = [*course[-1:] * (due - len(course)), SCHEDULED[key] if value is None else value]
+    return changes
+
+
+def _changes(schedules: Iterable[Floats], orders: Iterable[int], faults: Faults) -> tuple[int, ...]:
+    """The steps at which the scenario does something."""
+    jumps = [np.flatnonzero(np.nan_to_num(np.diff(values))) + 1 for values in schedules]
+    return tuple(sorted({int(step) for steps in (*jumps, orders, *faults.values()) for step in steps}))
 
 
 def _limits(controller: Regulator) -> Floats:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..controller import Controller
-from ..planning.robustness import STRONGER, later
+from ..planning.robustness import GAIN_ERROR, extra_dead_time
 from .loop import Loop, closed_loop
 
 
@@ -12,11 +12,11 @@ def mismatch(controller: Controller, **scenario: Any) -> dict[str, Loop]:
 
     `scenario` takes the keywords of `closed_loop`.
     """
-    late = later(controller.horizon)
+    late = extra_dead_time(controller.horizon)
     cases = {
         "own model": {},
-        "gains -30 %": {"gain": 0.7},
-        "gains +30 %": {"gain": STRONGER},
+        "gains -30 %": {"gain": 1 - GAIN_ERROR},
+        "gains +30 %": {"gain": 1 + GAIN_ERROR},
         f"dead time +{late}": {"dead_time": late},
     }
     return {name: closed_loop(controller, controller.model, **scenario | case) for name, case in cases.items()}

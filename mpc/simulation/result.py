@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ..events import EventKind
 from ..variables import CV, MV
+from .verdict import Verdict, verdict_on
 
 _GRAZE = 1e-4  # of a scale: an output that rests on a soft limit lies this close to it
 
@@ -24,10 +26,25 @@ class Loop:
     """Each variable's limits, as they were at the time."""
     high: pd.DataFrame
     steps: pd.DataFrame
-    """Each step's status, iterations, seconds and notes."""
+    """Each step's status, iterations, seconds, notes and mode."""
+    events: pd.DataFrame
+    """A row for each event, with its step, kind, signal and text."""
     mv: Mapping[str, MV]
     cv: Mapping[str, CV]
     """As at the start, with their scales and weights."""
+    changes: tuple[int, ...]
+    """The steps at which the scenario changes something."""
+    in_manual: tuple[str, ...]
+    """The controlled outputs that end in manual."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether it settles where it should, or goes on oscillating."""
+        return verdict_on(self)
+
+    def steps_with(self, *kinds: EventKind) -> int:
+        """How many steps had an event of one of these kinds."""
+        return int(self.events["step"][self.events["kind"].isin(kinds)].nunique())
 
     @property
     def _scales(self) -> pd.Series:
@@ -61,4 +78,4 @@ class Loop:
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.4g}".format, na_rep="")
         statuses = "; ".join(f"{count} {status}" for status, count in self.steps["status"].value_counts().items())
-        return f"Closed loop: {statuses}; median step {1000 * self.steps['seconds'].median():.2f} ms\n{table}"
+        return f"Closed loop: {statuses}; median step {1000 * self.steps['seconds'].median():.2f} ms\n{table}\n{self.verdict}"

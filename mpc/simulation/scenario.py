@@ -15,8 +15,8 @@ from ...subnets.errors import CalandriaError, finite, require_known, whole
 Schedule = float | Mapping[int, float] | Sequence[float] | Floats
 """A constant, the new value at some steps, or a value for every step."""
 Faults = Mapping[str, Mapping[int, str | float]]
-"""By signal, and from each of some steps on: "missing", "infinite", "frozen", a bias, or "ok"."""
-_FAULTS = ("ok", "missing", "infinite", "frozen")
+"""By signal, and from each of some steps on: "missing", "infinite", "frozen", "zero", a bias, or "ok"."""
+_FAULTS = ("ok", "missing", "infinite", "frozen", "zero")
 
 
 def by_step(schedule: object, steps: int, name: str) -> dict[int, Any]:
@@ -103,7 +103,8 @@ class Instruments:
         for name, schedule in self._faults.items():
             fault = self._state[name] = schedule.get(step, self._state.get(name, "ok"))
             value = readings[name]
-            shown = {"ok": value, "missing": math.nan, "infinite": math.inf, "frozen": self._shown.get(name, value)}
+            shown = {"ok": value, "missing": math.nan, "infinite": math.inf, "zero": 0.0}
+            shown["frozen"] = self._shown.get(name, value)
             readings[name] = self._shown[name] = shown[fault] if isinstance(fault, str) else value + fault
         late = {}
         for name, (every, delay) in self._lab.items():

@@ -15,8 +15,8 @@ from ...plants.reference import Reference
 from ...plants.studies.cases import MAX_CASES, Case, Folder, Study, Tables, run_cases, seeds_of
 from ...subnets.errors import CalandriaError, finite, require_known, whole
 from ..controller import Controller
-from ..move import UNSOLVED
-from ..planning.robustness import later
+from ..events import UNSOLVED
+from ..planning.robustness import extra_dead_time
 from .loop import STEPS, closed_loop
 from .simulators import PlantFunction
 
@@ -35,7 +35,7 @@ def _case(model: Model, options: Mapping[str, Any], plant: Target, scenario: Map
         **summary["movement"].dropna().add_prefix("movement of "),
     }
     row["samples outside limits"] = summary["samples_outside"].sum()
-    row["unsolved steps"] = loop.steps["status"].str.contains("|".join(UNSOLVED)).sum()
+    row["unsolved steps"] = loop.steps_with(*UNSOLVED)
     return {"runs": [row | {"seconds": loop.steps["seconds"].mean()}]}
 
 
@@ -71,7 +71,7 @@ def monte_carlo(
         rng, is_on = np.random.default_rng(seed), {name: cause in (name, "all three") for name in _CAUSES}
         wrong = {
             "gain": 1 + reach * rng.uniform(-1, 1),
-            "dead_time": int(rng.integers(later(controller.horizon) + 1)),
+            "dead_time": int(rng.integers(extra_dead_time(controller.horizon) + 1)),
         }
         loads = {name: {int(rng.integers(steps)): load * v.scale * rng.normal()} for name, v in scoring["mv"].items()}
         own = {**scenario, "seed": seed} | ({} if is_on["noise"] else {"noise": {}})

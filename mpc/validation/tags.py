@@ -9,7 +9,7 @@ import numpy as np
 
 from ...plants.logs.signals import sources
 from ...subnets.expression import Expression
-from .sensors import number
+from .readings import number
 
 
 def _state(word: str) -> float:

@@ -1,0 +1,57 @@
+"""Outputs that do not answer the moves, as when a valve below the controller is saturated but its setpoint reads back.
+
+A load that grows just as fast as the inputs are moved looks the same. So this is reported, and nothing is held.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ...subnets.arrays import Floats
+from ..estimation.operating_point import OperatingPoint
+from ..events import Event, EventKind
+
+_STEADY = 0.7  # an error is steady while its smallest size is this share of its largest
+_LEAST_WAIT = 10  # samples
+_OVERDUE = 1.5  # times the error: the correction that the moves should have made by now
+
+
+class ResponseMonitor:
+    def __init__(
+        self,
+        point: OperatingPoint,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        settling: Mapping[str, float],
+        least_errors: Floats,
+    ) -> None:
+        """Each output is given its `settling` samples to answer, and may be off by its `least_errors`."""
+        self._inputs, self._outputs, self._least_errors = inputs, outputs, least_errors.tolist()
+        responses, self._settling = point.responses_to(inputs), [max(settling[name], _LEAST_WAIT) for name in outputs]
+        self._gains = [
+            responses[min(int(rows), len(responses) - 1), point.graph.row.index(name)]
+            for name, rows in zip(outputs, self._settling, strict=True)
+        ]
+        self.spells: dict[str, list] = {}
+        """For each output with a steady error: its samples, its smallest and largest error, and the inputs before."""
+
+    def watch(self, errors: Sequence[float], positions: Floats) -> Iterator[Event]:
+        """`errors` are the outputs less where they should be, and zero for one that is not being controlled."""
+        for i, (name, error) in enumerate(zip(self._outputs, errors, strict=True)):
+            if not abs(error) > self._least_errors[i]:
+                self.spells.pop(name, None)
+                continue
+            count, smallest, largest, before = self.spells.get(name, (0, error, error, positions))
+            smallest, largest = min(smallest, error, key=abs), max(largest, error, key=abs)
+            if min(smallest / largest, error / largest) < _STEADY:
+                count, smallest, largest, before = 0, error, error, positions
+            self.spells[name] = [count + 1, smallest, largest, before]
+            if count >= self._settling[i]:
+                corrections = -self._gains[i] * (positions - before) / error
+                if corrections.sum() > _OVERDUE:
+                    source = self._inputs[int(np.argmax(corrections))]
+                    text = (
+                        f"{name!r} has not answered the moves of {source!r} for {count} samples: that input may be "
+                        "saturated further down, or a load is growing"
+                    )
+                    yield Event(EventKind.NO_RESPONSE, text, source)

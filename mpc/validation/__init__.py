@@ -1,0 +1,1 @@
+"""From raw readings to values that can be trusted, or to the reason why not."""

@@ -1,0 +1,168 @@
+"""A manipulated input: its command and its read-back are two signals.
+
+While the input is being written, it is taken to be at its command, and the read-back only shows whether it follows. A
+small difference is then a load like any other. While it is not written, its position follows the read-back.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from ..events import Event, EventKind, Fault
+from ..variables import BRIDGE, MV, OPEN, Range
+from .readings import Instrument
+
+# The largest difference between read-back and command that counts as small: three move limits, as a valve that lags
+# shows in a ramp, but no less than 5 % and no more than 25 % of the input's span.
+_MOVES, _LEAST_SHARE, _MOST_SHARE = 3, 0.05, 0.25
+_WHOLE_NUMBERS = 1.5  # and at least this, where the read-back may be shown in whole units
+_PAUSES = (2, 8, 32, 128)  # the samples of a steady creep at which the position waits
+_SIGMAS = 8
+_HISTORY = 200  # commands that are remembered
+
+
+@dataclass
+class ActuatorMemory:
+    position: float = math.nan
+    """The last command, or else where the input was seen to be."""
+    commands: list[float] = field(default_factory=list)
+    """Its position on being taken over, and what has been written since. Empty while it is not written."""
+    read_back: float = math.nan
+    """The last good one."""
+    gap: int = 0
+    """The samples since then."""
+    is_steady: bool = False
+    """Whether the present read-back is one to take over from."""
+    bias: float = 0.0
+    """The read-back less the position."""
+    is_exact: bool = False
+    """Whether the read-back has been seen at rest with no bias."""
+    change: float = 0.0
+    jitter: float = 0.0
+    """The read-back's last change that no command explains, and the usual size of those that reverse, as noise does."""
+    creep: int = 0
+    """For how many samples in a row the read-back has changed while the input was not written."""
+    stop: float = math.nan
+    """While it is not following: the command at which that was found."""
+
+
+class Actuator:
+    def __init__(self, name: str, variable: MV, instrument: Instrument, span: float) -> None:
+        """`span` is the size of the input's working range, or infinite where none is known."""
+        self.name, self.instrument, self.memory = name, instrument, ActuatorMemory()
+        self._move_limit, self._most = variable.move_limit, _MOST_SHARE * span
+        moves = _MOVES * variable.max_move if variable.max_move else 0
+        self._tolerance = min(max(moves, _LEAST_SHARE * span), self._most) if math.isfinite(span) else moves or math.inf
+        self._is_restored = False
+
+    @property
+    def position(self) -> float:
+        return self.memory.position
+
+    @property
+    def is_commanded(self) -> bool:
+        return bool(self.memory.commands)
+
+    @property
+    def is_available(self) -> bool:
+        """Whether its read-back allows it to be written."""
+        return self.memory.gap <= BRIDGE if self.is_commanded else self.memory.is_steady
+
+    @property
+    def room(self) -> Range:
+        """Where it may be sent. One that is not following goes no further from its read-back."""
+        memory = self.memory
+        if math.isnan(memory.stop):
+            return OPEN
+        return (-math.inf, memory.stop) if memory.bias < 0 else (memory.stop, math.inf)
+
+    def position_before(self, samples: int) -> float:
+        """Where it was so many commands ago, or on being taken over if that is later."""
+        commands = self.memory.commands
+        return commands[max(len(commands) - 1 - samples, 0)] if commands else self.position
+
+    def command(self, value: float) -> None:
+        memory = self.memory
+        memory.commands = [*(memory.commands[1 - _HISTORY :] or [memory.position]), value]
+        memory.position = value
+
+    def release(self) -> None:
+        """It is not written in this sample."""
+        self.memory.commands = []
+
+    def accept(self) -> None:
+        """An operator has the input, or vouches for its read-back: whatever that shows is where it is."""
+        self.release()
+        if not math.isnan(self.memory.stop):
+            self.memory.bias, self.memory.stop = 0.0, math.nan
+
+    def restore(self, memory: ActuatorMemory) -> None:
+        self.memory, self._is_restored = memory, True
+
+    def read(self, value: float, fault: Fault | None, events: list[Event]) -> None:
+        memory = self.memory
+        if fault:
+            memory.gap, memory.is_steady = memory.gap + 1, False
+            remedy = "last command used" if self.is_available else "it is not written"
+            events.append(Event.of_reading(self.name, fault, remedy))
+            return
+        tolerance = self._tolerance
+        if value.is_integer():
+            tolerance = max(tolerance, min(_WHOLE_NUMBERS, self._most))
+        if self._is_restored and abs(value - memory.position - memory.bias) > tolerance:
+            self.release()  # someone has moved it since the state was saved
+        if self.is_commanded:
+            self._compare(value, tolerance)
+        else:
+            self._track(value, tolerance, events)
+        memory.read_back, memory.gap, self._is_restored = value, 0, False
+        if not math.isnan(memory.stop):
+            text = f"{self.name!r} reads {value:.4g} and was sent to {memory.position:.4g}: it is pushed no further"
+            events.append(Event(EventKind.NOT_FOLLOWING, text, self.name))
+
+    def _compare(self, value: float, tolerance: float) -> None:
+        memory = self.memory
+        difference, before = value - memory.position, memory.bias
+        self._learn_jitter(difference - before, tolerance)
+        memory.bias, memory.is_exact, memory.creep = difference, difference == 0, 0
+        if abs(difference) <= tolerance:
+            memory.stop = math.nan
+        elif math.isnan(memory.stop) or difference * before < 0:
+            # A valve with a lag is behind after a large move, and has not failed while it catches up.
+            progress = (memory.read_back - value) * math.copysign(1, difference)
+            is_catching_up = progress > tolerance / 10 and not tolerance < abs(before) <= abs(difference)
+            memory.stop = math.nan if is_catching_up else memory.position
+
+    def _track(self, value: float, tolerance: float, events: list[Event]) -> None:
+        """Follow the read-back, in such a way that a bridge which writes the position back moves nothing.
+
+        Through such a bridge, a biased or noisy read-back would feed on itself. So the position ignores noise, and
+        pauses now and then during a slow creep: an operator's ramp goes on, and an echo ends.
+        """
+        memory = self.memory
+        if math.isnan(memory.position):
+            memory.position, memory.is_steady = value, True
+            return
+        shift = value - memory.position - memory.bias
+        self._learn_jitter(value - memory.read_back, tolerance)
+        memory.is_steady = abs(value - memory.read_back) <= tolerance
+        is_stuck = not math.isnan(memory.stop)
+        if abs(shift) <= (tolerance if is_stuck else min(max(_SIGMAS * memory.jitter, 1e-9 * abs(value)), tolerance)):
+            memory.is_exact, memory.creep = value == memory.position, 0
+            return
+        if not memory.is_steady and not is_stuck and self.instrument.is_at_rail(value, tolerance / 10):
+            events.append(Event.of_reading(self.name, Fault.UNCONFIRMED, "it is taken to be where it was"))
+            return
+        memory.creep += 1
+        slow = min(self._move_limit, tolerance) if memory.is_exact else tolerance
+        if memory.creep in _PAUSES and abs(shift) <= slow:
+            memory.bias += shift
+        else:
+            memory.position, memory.bias, memory.stop = value, 0.0, math.nan
+
+    def _learn_jitter(self, change: float, tolerance: float) -> None:
+        memory = self.memory
+        if change * memory.change < 0 and max(abs(change), abs(memory.change)) <= tolerance:
+            memory.jitter += (min(abs(change), abs(memory.change)) - memory.jitter) / 4
+        elif not change:
+            memory.jitter /= 2
+        memory.change = change

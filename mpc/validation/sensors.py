@@ -1,0 +1,203 @@
+"""Whether to trust a reading of an output or of a measured disturbance.
+
+A load reaches an output through the plant's dynamics, and a transmitter that fails does not. So a reading is in doubt
+when it moves faster than the largest load could move it, or falls quickly to where failed transmitters go. It is frozen
+when its noise stops, or when it stands still while the model expects it to move. A slow drift or a small bias cannot be
+told from a load, and is trusted.
+"""
+
+import math
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
+
+from ..events import Fault
+from .readings import Instrument, distance
+
+_SIGMAS = 8  # a miss of so many standard deviations is not noise
+_GAP = 3  # samples without a trusted reading, after which the plant may have gone anywhere
+_FAST = 5  # samples, within which a fall to a rail is taken for a failure
+_RAIL = 0.02  # of the distance travelled: how near to a rail counts as on it
+_RETURNED = 1 / 3  # of the largest miss: a reading in doubt that is back within this is trusted again
+_CHANGES = 20  # how many of a reading's last changes describe its noise
+_FALSE_FREEZE = 1e-7  # the chance that noise repeats a value for as long as a frozen reading must
+_LEAST_NOISE = 1e-4  # of a spread. Smaller changes are the rounding of a signal that has come to rest
+_MOVEMENT = 0.25  # of a spread: the least expected movement that a frozen reading fails to show
+
+
+@dataclass
+class SensorMemory:
+    trusted: float = math.nan
+    """The last reading that was trusted."""
+    untrusted: int = 0
+    """The samples since then."""
+    usual_miss: float = 0.0
+    """A running mean of the distance between reading and prediction."""
+    excursion: int = 0
+    """For how many samples in a row it has missed by more than noise explains."""
+    origin: float = math.nan
+    """The last reading before that excursion."""
+    doubted: float = math.nan
+    """While it is in doubt: the reading that missed by most."""
+    is_accepted: bool = False
+    """Whether an operator vouches for the next reading."""
+    last: float = math.nan
+    repeats: int = 0
+    changes: list[float] = field(default_factory=list)
+    pauses: list[int] = field(default_factory=list)
+    """The repeats before each of those changes. An analyser or a historian holds its values."""
+    quantum: float = 0.0
+    """The smallest change seen."""
+    expected: float = 0.0
+    """How far the model expected it to move since it last did."""
+    is_frozen: bool = False
+
+
+class Sensor:
+    def __init__(self, instrument: Instrument) -> None:
+        self.instrument, self.memory = instrument, SensorMemory()
+
+    def accept(self) -> None:
+        self.memory.is_accepted = True
+
+    def judge(
+        self,
+        reading: float,
+        fault: Fault | None,
+        predicted: float,
+        deviation: float = 0,
+        movement: float = 0,
+        *,
+        elapsed: int = 1,
+    ) -> Fault | None:
+        """None trusts the reading. `fault` is what screening found.
+
+        `predicted` is NaN where the estimator has only just started. `deviation` is the standard deviation of the miss,
+        and `movement` the change predicted since the last sample. Where earlier readings now prove false too,
+        `memory.untrusted` grows by more than one.
+        """
+        memory = self.memory
+        if not fault and memory.is_accepted:
+            memory = self.memory = SensorMemory(last=reading)
+        elif not fault:
+            is_frozen = self._is_frozen(reading, deviation, movement)
+            fault = self._suspicion(reading, predicted, deviation, memory.untrusted + elapsed - 1)
+            if is_frozen and fault != Fault.IN_DOUBT:
+                fault, memory.untrusted = Fault.FROZEN, max(memory.untrusted, memory.repeats)
+        if fault:
+            memory.untrusted += 1
+        else:
+            memory.trusted, memory.untrusted = reading, 0
+        return fault
+
+    def is_implausible(self, reading: float, predicted: float) -> bool:
+        """Far from the training data, and from where the model expects it."""
+        instrument = self.instrument
+        return distance(reading, instrument.plausible) > 0 and not abs(reading - predicted) <= instrument.reach
+
+    def _suspicion(self, reading: float, predicted: float, deviation: float, gap: int) -> Fault | None:
+        """`gap` counts the samples without a trusted reading, missed ones too."""
+        memory, instrument = self.memory, self.instrument
+        has_prediction = math.isfinite(predicted)
+        predicted = predicted if has_prediction else memory.trusted
+        miss, noise = abs(reading - predicted), _SIGMAS * max(deviation, memory.usual_miss)
+        if not math.isnan(memory.doubted):
+            if not self._has_returned(reading, predicted, noise):
+                memory.doubted = memory.doubted if abs(memory.doubted - predicted) > miss else reading
+                return Fault.IN_DOUBT
+            memory.doubted, memory.excursion = math.nan, 0
+            return None
+
+        # A reading that stays where it was trusted has not leapt, even if the estimator has yet to catch up.
+        jump = min(miss, abs(reading - memory.trusted))
+        if miss <= noise:
+            memory.excursion = 0
+        else:
+            memory.origin = memory.origin if memory.excursion else memory.trusted
+            memory.excursion += 1
+
+        if math.isnan(memory.trusted):
+            has_failed = self._starts_failed(reading)
+        elif not has_prediction or gap >= _GAP:
+            memory.excursion = 0
+            has_failed = jump > max(noise, instrument.spread) and (
+                self._is_at_rail(reading, predicted) or self.is_implausible(reading, predicted)
+            )
+        elif memory.excursion:
+            has_failed = (jump > noise and self._has_leapt(reading, jump)) or self._has_fallen(reading)
+            if not has_failed and jump > max(noise, instrument.gate) and not memory.untrusted:
+                return Fault.UNCONFIRMED
+        else:
+            has_failed = False
+        if has_failed:
+            memory.doubted, memory.untrusted = reading, max(memory.untrusted, min(memory.excursion - 1, _CHANGES))
+            return Fault.IN_DOUBT
+        if math.isfinite(miss):
+            memory.usual_miss += (min(miss, instrument.spread) - memory.usual_miss) / _CHANGES
+        return None
+
+    def _is_at_rail(self, reading: float, origin: float) -> bool:
+        travel = abs(reading - origin) if math.isfinite(origin) else 0
+        return self.instrument.is_at_rail(reading, max(_SIGMAS / 2 * self.instrument.noise, _RAIL * travel))
+
+    def _starts_failed(self, reading: float) -> bool:
+        """With nothing before it, a reading can only be compared with the training data."""
+        beyond = distance(reading, self.instrument.seen)
+        is_railed = beyond > _SIGMAS * self.instrument.noise and self._is_at_rail(reading, math.nan)
+        return is_railed or beyond > self.instrument.reach or distance(reading, self.instrument.plausible) > 0
+
+    def _has_leapt(self, reading: float, jump: float) -> bool:
+        instrument = self.instrument
+        return jump > instrument.leap or (jump > instrument.gate and distance(reading, instrument.plausible) > 0)
+
+    def _has_fallen(self, reading: float) -> bool:
+        """Whether this excursion has ended on a rail, either quickly or from further than any load could bring it."""
+        memory, instrument = self.memory, self.instrument
+        least = instrument.spread if memory.excursion <= _FAST else instrument.reach
+        return abs(reading - memory.origin) > least and self._is_at_rail(reading, memory.origin)
+
+    def _has_returned(self, reading: float, predicted: float, noise: float) -> bool:
+        """To near its prediction, or from outside the training data into it."""
+        doubted, instrument = self.memory.doubted, self.instrument
+        if math.isnan(predicted):
+            return not self._starts_failed(reading)
+        miss = abs(reading - predicted)
+        if self._is_at_rail(reading, predicted) and miss > noise:
+            return False
+        is_near = miss <= max(noise, instrument.spread, min(_RETURNED * abs(doubted - predicted), instrument.reach))
+        return is_near or (distance(doubted, instrument.seen) > instrument.spread > distance(reading, instrument.seen))
+
+    def _is_frozen(self, reading: float, deviation: float, movement: float) -> bool:
+        memory, instrument = self.memory, self.instrument
+        if instrument.patience is None:
+            return False
+        if reading != memory.last:
+            if math.isfinite(change := reading - memory.last):
+                memory.quantum = min(memory.quantum or abs(change), abs(change))
+                memory.changes = [*memory.changes[1 - _CHANGES :], change]
+                memory.pauses = [*memory.pauses[1 - _CHANGES :], memory.repeats]
+            memory.last, memory.repeats, memory.expected, memory.is_frozen = reading, 0, 0.0, False
+            return False
+        memory.repeats += 1
+        if memory.repeats < _GAP or memory.is_frozen:  # at first the estimator may still be learning the model's bias
+            return memory.is_frozen
+        memory.expected += movement
+        pause = median(memory.pauses) if memory.pauses else 0
+        least = max(_SIGMAS * deviation, 3 * memory.quantum, _MOVEMENT * instrument.spread)
+        should_have_moved = memory.repeats >= max(instrument.patience, 2 * pause) and abs(memory.expected) > least
+        memory.is_frozen = should_have_moved or memory.repeats >= (1 + pause) * self._unlikely_repeats()
+        return memory.is_frozen
+
+    def _unlikely_repeats(self) -> float:
+        """How often the reading's own noise would not repeat it. Infinite where it has shown no noise."""
+        changes, quantum = self.memory.changes, self.memory.quantum
+        reversals = sum(before * after < 0 for before, after in pairwise(changes))
+        size = median(map(abs, changes)) if changes else 0
+        # White noise reverses two changes in three. One that spans few quanta repeats as the signal's level has it.
+        if (
+            reversals < len(changes) / 4
+            or reversals < 3
+            or size < max(3 * quantum, _LEAST_NOISE * self.instrument.spread)
+        ):
+            return math.inf
+        return max(math.log(_FALSE_FREEZE) / math.log(quantum / size / 2), _GAP)
