@@ -150,7 +150,7 @@ def run(
     case, rng, rows, sent = fault.case, np.random.default_rng(fault.onset), [], {}
     controller.reset()
     plant = case.plant(controller)
-    inputs = dict(plant.rest)
+    inputs, written = dict(plant.rest), {}
     for step in range(steps):
         k, before = step - fault.onset, sent
         inputs |= loads.get(step, {})
@@ -161,18 +161,19 @@ def run(
         writes, mode = getattr(move, "writes", move.inputs), getattr(move, "mode", "on")  # 0.1.0 has neither
         sent = {name: value for name, value in (move.inputs if is_blind else writes).items() if np.isfinite(value)}
         placed = fault.placed(k, sent, inputs) if k >= 0 else {}
-        # An input may go on from the last value sent, or from where it really is.
-        changes = [
-            min(abs(value - origin) for origin in (before.get(name, np.inf), inputs[name])) / case.mv[name].max_move
-            for name, value in sent.items()
-            if not (name in placed and k in fault.manual)
-        ]
+        # An input may go on from the last value sent, or from where it really is. One that was not being written may
+        # also go on from its read-back, and so feels that read-back's bias as a bump.
+        free = [name for name in sent if not (name in placed and k in fault.manual)]
+        bumps = {name: min(abs(sent[name] - before.get(name, np.inf)), abs(sent[name] - inputs[name])) for name in free}
+        changes = bumps | {n: np.fmin(bumps[n], abs(sent[n] - readings[n])) for n in free if n not in written}
+        written = writes
         inputs |= sent | placed
         rows.append(
             {
                 **inputs,
                 **{name: plant.outputs[name] for name in case.cv},
-                "change": max(changes, default=0),
+                "change": max((size / case.mv[name].max_move for name, size in changes.items()), default=0),
+                "bump": max((size / case.mv[name].max_move for name, size in bumps.items()), default=0),
                 "forbidden": bool(writes) if mode != "on" else k in fault.manual and fault.input in writes,
                 "mode": mode,
                 "status": move.status,
@@ -196,7 +197,8 @@ def judged(case: Case, controller: Controller, kind: str, seed: int, is_blind: b
     rest, steps = case.plant(controller).rest, fault.onset + 2 * case.settling + 40
     times = rng.integers(1, max(fault.onset, 2)), fault.onset + rng.integers(10, 40)
     rows = run(controller, fault, steps, {time: load_step(case, rng, rest) for time in times}, is_blind)
-    result = {"largest change": rows["change"].max(), "forbidden writes": rows["forbidden"].sum()}
+    result = {"largest change": rows["change"].max(), "largest bump": rows["bump"].max()}
+    result["forbidden writes"] = rows["forbidden"].sum()
     if fault.judged == "sensor":
         origin, last = rows.iloc[fault.onset - 1] if fault.onset else rest, rows.iloc[-1]
         acting = {"L1": ["v", "N1"], "L2": ["v", "N2"], "T2": ["v"]}.get(fault.output, case.mv)
@@ -242,7 +244,8 @@ def measured(name: str, folder: Path, seeds: int, steps: int, weights: Values | 
         for seed in range(seeds)
         for is_blind in (False, True)
     ]
-    worst = {"largest change": "max", "forbidden writes": "sum", "travel": "max", "unnamed": "sum", "offset": "max"}
+    worst = {key: "sum" if key in ("forbidden writes", "unnamed") else "max" for row in rows for key in row}
+    del worst["fault"]
     return pd.DataFrame(rows).groupby("fault", sort=False).agg(worst), clean(case, steps, weights)
 
 
@@ -254,7 +257,7 @@ def main() -> None:
     parser.add_argument("--against", help="A commit, whose move weights the clean runs then take.")
     parser.add_argument("--models", type=Path, help="A folder in which the fitted models are kept.")
     arguments = parser.parse_args()
-    print("Simulated. Changes and travel are in move limits, and offsets in standard deviations of the noise.")
+    print("Simulated. Changes, bumps and travel are in move limits, and offsets in standard deviations of the noise.")
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.plants:
             given, results = (name, arguments.models or Path(scratch), arguments.seeds, arguments.clean_steps), {}

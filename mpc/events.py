@@ -42,6 +42,7 @@ class Fault(StrEnum):
     INVALID = "reads outside its valid range"
     FROZEN = "is frozen"
     IN_DOUBT = "reads as a failed transmitter would, and is in doubt until it returns or is accepted"
+    UNPROVEN = "began far outside the training data, and has neither moved since nor been accepted"
     UNCONFIRMED = "leapt, and waits for the next reading to confirm it"
 
 

@@ -15,6 +15,11 @@ from .estimator import MAX_AGE, Estimator, Prediction
 _ABSENT = (Fault.MISSING, Fault.STALE)
 
 
+def _is_level_shift(sensor: Sensor, reading: float) -> bool:
+    """A reading that is trusted anew far from the last one. An estimator would take that for a violent load."""
+    return sensor.starts_anew(reading) and abs(reading - sensor.memory.trusted) > sensor.instrument.gate
+
+
 class Observer:
     def __init__(self, estimator: Estimator, sensors: Mapping[str, Sensor], sparse: Collection[str]) -> None:
         """`sensors` are in the estimator's order. It is normal for a `sparse` output to have no reading."""
@@ -28,6 +33,7 @@ class Observer:
     def observe(self, sample: Sample, needed: Collection[str], events: list[Event], *, restart: bool = False) -> None:
         """Come up to `sample`. A missing reading is a fault where its output is `needed`, or its tag is there."""
         estimator, nothing = self.estimator, np.full(len(self._sensors), np.nan)
+        restart = restart or any(map(_is_level_shift, self._sensors.values(), sample.outputs.tolist()))
         if (restart or sample.elapsed > MAX_AGE) and estimator.age >= 0:
             estimator.reset()
             events.append(Event(EventKind.NOTICE, "the estimate starts again from the readings"))
@@ -50,11 +56,14 @@ class Observer:
     def untrusted(self, outputs: Collection[str]) -> dict[str, int]:
         """Those of `outputs` that have no trusted reading now, with the samples since their last.
 
-        A hidden output rests on all the regular readings, and a sparse one is not waited for.
+        A hidden output rests on all the regular readings, and a sparse one is not waited for. An output whose reading
+        is unproven is among them, with no samples.
         """
-        ages = {name: one.memory.untrusted for name, one in self._sensors.items() if name not in self._sparse}
-        hidden = min(ages.values(), default=0)
-        return {name: age for name in outputs if (age := ages.get(name, 0 if name in self._sensors else hidden))}
+        regular = {name: one.memory for name, one in self._sensors.items() if name not in self._sparse}
+        ages = {name: one.untrusted for name, one in regular.items() if one.untrusted or not math.isnan(one.unproven)}
+        if regular and len(ages) == len(regular):
+            ages |= {name: min(ages.values()) for name in outputs if name not in self._sensors}
+        return {name: ages[name] for name in outputs if name in ages}
 
     def _trusted(
         self, sample: Sample, prediction: Prediction | None, needed: Collection[str], events: list[Event]
@@ -64,6 +73,10 @@ class Observer:
         for i, ((name, sensor), values) in enumerate(zip(self._sensors.items(), expected, strict=True)):
             before = sensor.memory.untrusted
             if not (fault := sensor.judge(readings[i], sample.faults.get(name), *values, elapsed=sample.elapsed)):
+                if name in needed and name not in self._sparse and not math.isnan(sensor.memory.unproven):
+                    events.append(
+                        Event.of_reading(name, Fault.UNPROVEN, "the inputs that act on it move only a little")
+                    )
                 continue
             readings[i] = math.nan
             if prediction and sensor.memory.untrusted > before + 1:  # what those readings taught is undone

@@ -53,9 +53,10 @@ def closed_loop(
 
     `changes` has the operator's, as in ``{"steam": {"manual": {50: True, 80: False}}}``. `lab` gives an output
     a result every so many samples, so many late. With `preview`, the controller is told the coming setpoints,
-    limits, prices and measured disturbances. The plant begins at rest under its nominal or mean inputs, except as `start` says. `noise`
-    gives sensors' standard deviations; by default a reference plant has its own, and others have none. `gain` and
-    `dead_time` (in samples) make the plant feel the manipulated inputs' changes more strongly, or later.
+    limits, prices and measured disturbances. The plant begins at rest under its nominal or mean inputs, except as
+    `start` says. `noise` gives sensors' standard deviations; by default a reference plant has its own, and others have
+    none. `gain` and `dead_time` (in samples) make the plant feel the manipulated inputs' changes more strongly, or
+    later.
     """
     steps, given = whole(steps, "steps", 1, MAX_STEPS), dict({} if start is None else start)
     setpoints, disturbances, ramps = setpoints or {}, disturbances or {}, ramps or {}

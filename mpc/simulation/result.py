@@ -78,4 +78,5 @@ class Loop:
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.4g}".format, na_rep="")
         statuses = "; ".join(f"{count} {status}" for status, count in self.steps["status"].value_counts().items())
-        return f"Closed loop: {statuses}; median step {1000 * self.steps['seconds'].median():.2f} ms\n{table}\n{self.verdict}"
+        title = f"Closed loop: {statuses}; median step {1000 * self.steps['seconds'].median():.2f} ms"
+        return f"{title}\n{table}\n{self.verdict}"

@@ -66,7 +66,7 @@ class Supervisor:
                 continue
             room[name] = _room(variable, actuator)
             if ages:
-                anchor = self.anchors.setdefault(name, actuator.position_before(max(ages) - 1))
+                anchor = self.anchors.setdefault(name, actuator.position_before(max(*ages, 1) - 1))
                 length = _BLIND_MOVES * (variable.max_move or variable.scale or math.inf)
                 leash[name] = (anchor - length, anchor + length)
             if any(output in self._acts_on[name] for output in lost):

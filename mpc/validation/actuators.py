@@ -34,8 +34,6 @@ class ActuatorMemory:
     """Whether the present read-back is one to take over from."""
     bias: float = 0.0
     """The read-back less the position."""
-    is_exact: bool = False
-    """Whether the read-back has been seen at rest with no bias."""
     change: float = 0.0
     jitter: float = 0.0
     """The read-back's last change that no command explains, and the usual size of those that reverse, as noise does."""
@@ -49,7 +47,7 @@ class Actuator:
     def __init__(self, name: str, variable: MV, instrument: Instrument, span: float) -> None:
         """`span` is the size of the input's working range, or infinite where none is known."""
         self.name, self.instrument, self.memory = name, instrument, ActuatorMemory()
-        self._move_limit, self._most = variable.move_limit, _MOST_SHARE * span
+        self._most = _MOST_SHARE * span
         moves = _MOVES * variable.max_move if variable.max_move else 0
         self._tolerance = min(max(moves, _LEAST_SHARE * span), self._most) if math.isfinite(span) else moves or math.inf
         self._is_restored = False
@@ -123,7 +121,7 @@ class Actuator:
         memory = self.memory
         difference, before = value - memory.position, memory.bias
         self._learn_jitter(difference - before, tolerance)
-        memory.bias, memory.is_exact, memory.creep = difference, difference == 0, 0
+        memory.bias, memory.creep = difference, 0
         if abs(difference) <= tolerance:
             memory.stop = math.nan
         elif math.isnan(memory.stop) or difference * before < 0:
@@ -136,7 +134,7 @@ class Actuator:
         """Follow the read-back, in such a way that a bridge which writes the position back moves nothing.
 
         Through such a bridge, a biased or noisy read-back would feed on itself. So the position ignores noise, and
-        pauses now and then during a slow creep: an operator's ramp goes on, and an echo ends.
+        pauses now and then during a creep: an operator's ramp goes on, and an echo ends.
         """
         memory = self.memory
         if math.isnan(memory.position):
@@ -147,14 +145,13 @@ class Actuator:
         memory.is_steady = abs(value - memory.read_back) <= tolerance
         is_stuck = not math.isnan(memory.stop)
         if abs(shift) <= (tolerance if is_stuck else min(max(_SIGMAS * memory.jitter, 1e-9 * abs(value)), tolerance)):
-            memory.is_exact, memory.creep = value == memory.position, 0
+            memory.creep = 0
             return
         if not memory.is_steady and not is_stuck and self.instrument.is_at_rail(value, tolerance / 10):
             events.append(Event.of_reading(self.name, Fault.UNCONFIRMED, "it is taken to be where it was"))
             return
         memory.creep += 1
-        slow = min(self._move_limit, tolerance) if memory.is_exact else tolerance
-        if memory.creep in _PAUSES and abs(shift) <= slow:
+        if memory.creep in _PAUSES and abs(shift) <= tolerance:
             memory.bias += shift
         else:
             memory.position, memory.bias, memory.stop = value, 0.0, math.nan

@@ -3,7 +3,7 @@
 A load reaches an output through the plant's dynamics, and a transmitter that fails does not. So a reading is in doubt
 when it moves faster than the largest load could move it, or falls quickly to where failed transmitters go. It is frozen
 when its noise stops, or when it stands still while the model expects it to move. A slow drift or a small bias cannot be
-told from a load, and is trusted.
+told from a load, and is trusted. A first reading far from the training data is used, but is unproven until it moves.
 """
 
 import math
@@ -16,7 +16,8 @@ from .readings import Instrument, distance
 
 _SIGMAS = 8  # a miss of so many standard deviations is not noise
 _GAP = 3  # samples without a trusted reading, after which the plant may have gone anywhere
-_FAST = 5  # samples, within which a fall to a rail is taken for a failure
+_FAST = 5  # samples, within which a long fall is taken for a failure
+_FAR = 3  # spreads outside the training data, beyond which a first reading is unproven
 _RAIL = 0.02  # of the distance travelled: how near to a rail counts as on it
 _RETURNED = 1 / 3  # of the largest miss: a reading in doubt that is back within this is trusted again
 _CHANGES = 20  # how many of a reading's last changes describe its noise
@@ -39,6 +40,8 @@ class SensorMemory:
     """The last reading before that excursion."""
     doubted: float = math.nan
     """While it is in doubt: the reading that missed by most."""
+    unproven: float = math.nan
+    """A first reading that may be a failed transmitter's, for as long as it has not moved."""
     is_accepted: bool = False
     """Whether an operator vouches for the next reading."""
     last: float = math.nan
@@ -77,7 +80,7 @@ class Sensor:
         `memory.untrusted` grows by more than one.
         """
         memory = self.memory
-        if not fault and memory.is_accepted:
+        if not fault and self.starts_anew(reading):
             memory = self.memory = SensorMemory(last=reading)
         elif not fault:
             is_frozen = self._is_frozen(reading, deviation, movement)
@@ -89,6 +92,11 @@ class Sensor:
         else:
             memory.trusted, memory.untrusted = reading, 0
         return fault
+
+    def starts_anew(self, reading: float) -> bool:
+        """Whether `reading` is trusted whatever came before it: it is vouched for, or has at last moved."""
+        memory = self.memory
+        return memory.is_accepted or abs(reading - memory.unproven) > _SIGMAS * self.instrument.noise
 
     def is_implausible(self, reading: float, predicted: float) -> bool:
         """Far from the training data, and from where the model expects it."""
@@ -118,6 +126,8 @@ class Sensor:
 
         if math.isnan(memory.trusted):
             has_failed = self._starts_failed(reading)
+            if not has_failed and instrument.noise and distance(reading, instrument.seen) > _FAR * instrument.spread:
+                memory.unproven = reading
         elif not has_prediction or gap >= _GAP:
             memory.excursion = 0
             has_failed = jump > max(noise, instrument.spread) and (
@@ -151,10 +161,14 @@ class Sensor:
         return jump > instrument.leap or (jump > instrument.gate and distance(reading, instrument.plausible) > 0)
 
     def _has_fallen(self, reading: float) -> bool:
-        """Whether this excursion has ended on a rail, either quickly or from further than any load could bring it."""
+        """Whether this excursion has outrun any load, or has ended on a rail either quickly or from too far."""
         memory, instrument = self.memory, self.instrument
-        least = instrument.spread if memory.excursion <= _FAST else instrument.reach
-        return abs(reading - memory.origin) > least and self._is_at_rail(reading, memory.origin)
+        travel, is_fast = abs(reading - memory.origin), memory.excursion <= _FAST
+        if is_fast and travel > instrument.leap * max(memory.excursion / 2, 1):
+            return True
+        return travel > (instrument.spread if is_fast else instrument.reach) and self._is_at_rail(
+            reading, memory.origin
+        )
 
     def _has_returned(self, reading: float, predicted: float, noise: float) -> bool:
         """To near its prediction, or from outside the training data into it."""
