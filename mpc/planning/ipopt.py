@@ -1,6 +1,10 @@
 """The problem with every predicted row as a variable, solved by IPOPT. It suits unstable plants and steady states."""
 
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import casadi
 import numpy as np
@@ -13,8 +17,23 @@ from .problem import Parameters, Plan, Problem
 
 _SHARE = 1 / 3  # of the time budget, for one solve
 _OPTIONS = {"print_level": 0, "sb": "yes", "bound_relax_factor": 0, "tol": 1e-9, "max_iter": 300}
-_INTERRUPTED = ("NonIpopt_Exception_Thrown", "User_Requested_Stop")  # how CasADi reports a Ctrl-C that it has caught
 _COSTS = ("targets", "gains", "prices", "excess_gains", "rests", "rest_gains", "input_prices", "move_gains")
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Python's signal handlers wait until the end. CasADi swallows what they raise, such as a Ctrl-C."""
+    numbers = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
+    handlers, caught = {number: own for number in numbers if callable(own := signal.getsignal(number))}, []
+    try:
+        for number in handlers:
+            signal.signal(number, lambda *arguments: caught.append(arguments))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in caught:
+            handlers[number](number, frame)
 
 
 class Ipopt:
@@ -66,6 +85,7 @@ class Ipopt:
     def reset(self) -> None:
         """It keeps nothing from one solve to the next."""
 
+    @_signals_deferred()
     def solve(self, estimate: StateEstimate, deadline: float, parameters: Parameters, x: Floats) -> Plan:
         problem = self._problem
         taps = problem.inputs(estimate, x).take(problem.exogenous[0])
@@ -89,8 +109,6 @@ class Ipopt:
             ubg=np.r_[closed, most, parameters.high[self._soft] / self._scale],
         )
         stats = self._solver.stats()
-        if stats["return_status"] in _INTERRUPTED:
-            raise KeyboardInterrupt
         if not stats["success"]:
             failure = EventKind.OUT_OF_TIME if "Time" in stats["return_status"] else EventKind.FAILED
             return unsolved._replace(failure=failure, iterations=stats["iter_count"])

@@ -30,6 +30,7 @@ MAX_HORIZON = 2000
 MAX_DECISIONS = 3000
 LIMIT_WEIGHT = 1e5
 """Times the largest weight. A setpoint one scale beyond a limit pulls the output 1e-5 of a scale past it."""
+_LEAST_MOVE_WEIGHT = 1e-6  # times the largest weight. Beside a limit, the QP is singular to rounding from 1e-8 down
 
 
 class Parameters(NamedTuple):
@@ -132,18 +133,19 @@ class Problem:
         weights = self.by_output([v.weight * (name in settings.setpoints) for name, v in cv.items()], 0)
         counts = self.reach & (self.by_output([v.manual or name in lost for name, v in cv.items()], 1) == 0)
         low, high = self._limits(settings)
-        nothing, still = np.zeros(counts.size), np.zeros(self.size)
+        nothing, still, largest = np.zeros(counts.size), np.zeros(self.size), max(weights.max(), 1)
+        move_weights = [max(v.move_weight or 0, _LEAST_MOVE_WEIGHT * largest) for v in mv.values()]
         return Parameters(
             targets=nothing,
             gains=(counts * np.sqrt(weights) / self.scale).ravel(),
             prices=nothing,
             low=np.where(counts, low, -np.inf).ravel(),
             high=np.where(counts, high, np.inf).ravel(),
-            excess_gains=np.tile(np.sqrt(LIMIT_WEIGHT * max(weights.max(), 1)) / self.scale, self.rows),
+            excess_gains=np.tile(np.sqrt(LIMIT_WEIGHT * largest) / self.scale, self.rows),
             rests=still,
             rest_gains=still,
             input_prices=still,
-            move_gains=self.by_decision(np.sqrt([v.move_weight or 0 for v in mv.values()])),
+            move_gains=self.by_decision(np.sqrt(move_weights)),
             max_move=self.by_decision(
                 [np.inf if self.is_steady else v.move_limit for v in mv.values()] / self.mv_scale
             ),

@@ -11,6 +11,7 @@ from ...subnets.arrays import Floats
 _TOLERANCE = 1e-9
 _OPEN = 1e30  # DAQP's infinity
 _SOFT = 8  # its flag
+_SOLVED = (1, 2)  # its statuses for an optimum, without and with a soft limit broken
 
 
 class QuadraticProgramme:
@@ -52,7 +53,7 @@ class QuadraticProgramme:
         if self._solver is None or self._solver.update(f=gradient, bupper=high, blower=low) < 0:
             self._solver = self._set_up(gradient, low, high)
         step, _, status, details = self._solver.solve() if self._solver else (None, 0, 0, {})
-        if status > 0 and step is not None and np.isfinite(step.sum()):
+        if status in _SOLVED and step is not None and np.isfinite(step.sum()):
             self.multipliers = details["lam"]
             return step
         was_warm, self.multipliers, self._solver = self.multipliers.any(), np.zeros(len(low)), None

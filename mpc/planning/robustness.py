@@ -5,9 +5,10 @@ The loop, linearised at the operating point, must be stable against each of thes
 - the model with all gains 30 % higher, and a tenth of the horizon as extra dead time;
 - the model with any one gain, from one input to one measured output, 30 % higher or lower.
 
-That must hold for the setpoints, and for the limits when they are active. Each plant is tested by the Nyquist theorem,
-with the controller in its internal-model form. If Q is the response of the inputs to a disturbance of the readings
-under a perfect model P, the loop is stable against P + dP where det(I - Q dP) does not circle the origin.
+That must hold for the setpoints, for the limits when they are active, and for a steady-state target that lies on them.
+Each plant is tested by the Nyquist theorem, with the controller in its internal-model form. If Q is the response of the
+inputs to a disturbance of the readings under a perfect model P, the loop is stable against P + dP where det(I - Q dP)
+does not circle the origin.
 
 Signals are in units of their spreads. The estimator's state s is the delay line, the moved inputs' past, and each
 reading's drifting and passing offsets:
@@ -54,7 +55,7 @@ class LinearLoop:
         graph, (by_line, by_taps, by_offset), width = point.graph, point.jacobians, len(moves)
         slots, past, count = len(graph.line), width * max(graph.memory, 1), len(point.measured)
         self._own, n = slots + past, slots + past + 2 * count
-        self._names, self._spreads, self._lengths = graph.row, point.spreads(graph.row), lengths
+        self._names, self._spreads, self.lengths = graph.row, point.spreads(graph.row), lengths
         read = [graph.row.index(name) for name in point.measured]
 
         by_inputs = np.zeros((len(graph.row), past + width))
@@ -89,9 +90,29 @@ class LinearLoop:
         self._plant = self._readings @ self._by_inputs
         self._innovations = np.linalg.inv(np.eye(count) + self._readings @ states[..., :count])
 
-    def is_robust(self, gains: Mapping[str, float], move_weights: Floats) -> bool:
-        """For a controller that holds some outputs, whose errors count by their `gains`."""
-        law, width = self._control_law(gains, move_weights), len(self._held)
+    def errors(self, gains: Mapping[str, float]) -> list[Floats]:
+        """The residuals of outputs that are held, whose errors count by their `gains`."""
+        return [gain * self._predicted(name) for name, gain in gains.items()]
+
+    def distances(self, active: Mapping[str, float], ends: Mapping[str, float], pulls: Floats) -> list[Floats]:
+        """The residuals that draw a plan to its target, which is the nearest steady state that holds some outputs.
+
+        Those `active` outputs, and the `ends` that are drawn to it in the last row, come with their gains. `pulls` has
+        the gain on the inputs in each block.
+        """
+        width, n = self._held.shape
+
+        def last_rows(gains: Mapping[str, float]) -> list[Floats]:
+            return np.hsplit(np.array([residuals[-1] for residuals in self.errors(gains)]), [n])
+
+        everywhere = np.tile(np.eye(width), (len(self.lengths), 1))
+        free, forced = last_rows(active)
+        distance = np.hstack([everywhere @ np.linalg.pinv(forced @ everywhere) @ free, np.eye(len(everywhere))])
+        return [np.repeat(pulls, width)[:, None] * distance, last_rows(ends)[1] @ distance]
+
+    def is_robust(self, residuals: Sequence[Floats], move_weights: Floats) -> bool:
+        """For a controller that minimises its moves and the `residuals`, which are by the state and the decisions."""
+        law, width = self._control_law(residuals, move_weights), len(self._held)
         feedback = (
             np.linalg.solve(np.eye(width) - law @ self._by_inputs, law @ self._by_innovations) @ self._innovations
         )
@@ -124,12 +145,12 @@ class LinearLoop:
     def _predicted(self, name: str) -> Floats:
         """An output over the horizon in its own unit, by the state and then by the decisions."""
         if name not in self._predictions:
-            (width, n), blocks, i = self._held.shape, len(self._lengths), self._names.index(name)
+            (width, n), blocks, i = self._held.shape, len(self.lengths), self._names.index(name)
             steps = [self._spreads[i] * self._rows[i]]  # a row, by the state and the inputs of ever earlier rows
-            for _ in range(sum(self._lengths)):
+            for _ in range(sum(self.lengths)):
                 steps.append(steps[-1][:n] @ self._next)
             by_state, impulses = np.hsplit(np.array(steps), [n])
-            block = np.r_[np.repeat(np.arange(blocks), self._lengths), blocks - 1]
+            block = np.r_[np.repeat(np.arange(blocks), self.lengths), blocks - 1]
             forced = np.zeros((len(steps), blocks, width))
             for row, own in enumerate(block):
                 forced[row:, own] += impulses[: len(steps) - row]
@@ -137,10 +158,10 @@ class LinearLoop:
             self._predictions[name] = np.hstack([free, forced.reshape(len(steps), -1)])
         return self._predictions[name]
 
-    def _control_law(self, gains: Mapping[str, float], move_weights: Floats) -> Floats:
+    def _control_law(self, residuals: Sequence[Floats], move_weights: Floats) -> Floats:
         """The present inputs, from the estimated state."""
         width, n = self._held.shape
-        free, forced = np.hsplit(np.vstack([gain * self._predicted(name) for name, gain in gains.items()]), [n])
+        free, forced = np.hsplit(np.vstack(residuals), [n])
         moves = np.eye(forced.shape[1]) - np.eye(forced.shape[1], k=-width)
         hessian = forced.T @ forced + moves.T @ (np.resize(move_weights + 1e-9, len(moves))[:, None] * moves)
         return self._held - np.linalg.solve(hessian, forced.T)[:width] @ free

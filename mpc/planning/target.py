@@ -29,12 +29,11 @@ from ..settings import Settings
 from .ipopt import Ipopt
 from .problem import Parameters, Plan, Problem
 from .ranks import by_rank
-from .tuning import Tuning
+from .tuning import Tuning, target_weights
 
 COST = "economic cost"
 _FIRST = 100  # at steady state, the gain of setpoints and limits over that of economics
 _TIE = 1e-3  # and that of staying where it is
-_ALONG, _AT_END = 0.05, 100  # weights in the horizon: of economics and the pull on the inputs, and of ending there
 _MISSED = 0.01  # of a scale
 
 
@@ -68,7 +67,8 @@ class Target:
         self, dynamics: Dynamics, tuning: Tuning, ahead: Problem, changes: list[float], push: float, budget: float
     ) -> None:
         """`changes` are those of the cost for one spread of each of its signals."""
-        self._along, self._at_end = push * _ALONG, push * _AT_END
+        self._along, self._at_end, pulls = target_weights(push * tuning.robust_push(), np.bincount(ahead.block))
+        self._rest_gains = np.repeat(np.sqrt(pulls), len(ahead.mv))
         graph, self._ahead, self._changes, self._graph = dynamics.graph, ahead, changes, dynamics.graph
         self._names = [graph.row[i] for i in ahead.outputs]
         self._problem = Problem(graph, tuning, self._names, 0, [1])
@@ -116,7 +116,7 @@ class Target:
         if plan.failure:
             return parameters, plan, {}
 
-        inputs, lengths = problem.inputs(held, plan.x), np.bincount(ahead.block)[:, None]
+        inputs = problem.inputs(held, plan.x)
         prices = np.tile(steady.prices + 2 * steady.gains**2 * (plan.outputs - steady.targets), (ahead.rows, 1))
         input_prices = tariff / worth + 2 * steady.rest_gains**2 * (plan.x - steady.rests)
         self._add_what_follows(prices, input_prices, plan, held._replace(inputs=inputs))
@@ -125,14 +125,12 @@ class Target:
         gains = parameters.gains.reshape(ahead.rows, -1).copy()
         targets = np.where(gains > 0, parameters.targets.reshape(gains.shape), plan.outputs)
         gains[-1], targets[-1] = np.hypot(gains[-1], self._ends * np.sqrt(self._at_end) / ahead.scale), plan.outputs
-        pulls = self._along * lengths * np.ones(len(ahead.mv))
-        pulls[-1] += self._at_end * (len(pulls) > 1)
         economic = parameters._replace(
             targets=targets.ravel(),
             gains=gains.ravel(),
             prices=self._along * prices.ravel(),
             rests=ahead.by_decision(plan.x),
-            rest_gains=np.sqrt(pulls).ravel(),
+            rest_gains=self._rest_gains,
             input_prices=self._along * np.add.reduceat(input_prices, ahead.starts).ravel(),
         )
         signals = dict(

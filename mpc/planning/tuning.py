@@ -1,8 +1,8 @@
 """Defaults from the model's own gains, settling times and ranges. None depends on the units.
 
 A lag of gain g that settles in S rows, with a move weight of (g S)² / 350, closes about 2.5 times as fast as it
-settles alone. The estimator is made about as fast as that. Both are then slowed, and each limit softened, until the
-loop meets the criterion of `robustness.py`.
+settles alone. The estimator is made about as fast as that. Both are then slowed, each limit is softened, and the
+economic push is eased, until the loop meets the criterion of `robustness.py`.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from ...plants.gains.responses import LONGEST_HORIZON, SHORTEST_HORIZON, Responses
-from ...subnets.arrays import Floats
+from ...subnets.arrays import Floats, Ints
 from ...subnets.errors import whole
 from ..estimation.kalman import PASSING
 from ..estimation.operating_point import OperatingPoint
@@ -27,6 +27,8 @@ _SLOW_GROWTH = 40  # rows for an e-fold, above which an unstable mode counts as 
 _GROWTH = 20  # of an unstable mode over the horizon, above which the model is not rolled out freely
 _DETUNINGS = 2 ** (np.arange(7) / 2)  # the factors by which a loop is slowed
 _SOFTNESSES = 2 ** (np.arange(-2, 9) / 2)  # in scales
+_PUSHES = 0.5 ** np.arange(6)  # at the last, the Shell column takes two horizons to reach its optimum
+_ALONG, _AT_END = 0.05, 100  # at a push of 1, the weights of the distance from the target: in each row, and in the last
 _MOST_COMBINED = 5  # limited outputs, up to which every combination of active limits is checked
 _ACTS = 0.1  # of the strongest input's effect on an output: a weaker input does not count as acting on it
 
@@ -43,6 +45,13 @@ def block_lengths(horizon: int, moves: int | Sequence[int] | None) -> list[int]:
     lengths = [whole(length, "Each of moves", 1) for length in moves]
     whole(sum(lengths), "The sum of moves", 1, horizon)
     return lengths
+
+
+def target_weights(push: float, lengths: Sequence[int] | Ints) -> tuple[float, float, Floats]:
+    """The weights of economics in each row, of the outputs' last row, and of the inputs in each block."""
+    inputs = push * _ALONG * np.array(lengths, float)
+    inputs[-1] += push * _AT_END * (len(inputs) > 1)
+    return push * _ALONG, push * _AT_END, inputs
 
 
 def _with_scale_and_range(point: OperatingPoint, variables: Mapping[str, MV | CV]) -> dict:
@@ -78,7 +87,7 @@ class Tuning:
         }
         """The controlled outputs that each input affects."""
 
-        loop = self._linear_loop(extra_dead_time(min(self.horizon, usual)))
+        self._loop = loop = self._linear_loop(extra_dead_time(min(self.horizon, usual)))
         detuning = self._detuning(loop, weights, drifts) if loop else 1
         self.drift = adaptation * point.noise * drifts / detuning
         """The standard deviation of one row's drift, for each measured output."""
@@ -146,23 +155,47 @@ class Tuning:
         with contextlib.suppress(np.linalg.LinAlgError):
             for factor in _DETUNINGS:
                 loop.set_filter(drifts / factor)
-                if loop.is_robust(gains, factor * weights):
+                if loop.is_robust(loop.errors(gains), factor * weights):
                     return float(factor)
         return 1
+
+    def _active_limits(self) -> list[tuple[str, ...]]:
+        """The combinations of outputs on their limits that are checked."""
+        limited = [name for name, v in self.cv.items() if v.limits != OPEN]
+        sizes = range(1, len(limited) + 1) if len(limited) <= _MOST_COMBINED else (1, len(limited))
+        return [group for size in sizes for group in combinations(limited, size)]
+
+    def robust_push(self) -> float:
+        """The strongest that is robust. A target on limits moves with the estimate, which makes it a feedback loop."""
+        loop, weights = self._loop, np.array([v.move_weight for v in self.mv.values()], float)
+        if not loop:
+            return 1
+        per_scale = {name: 1 / (v.scale or 1) for name, v in self.cv.items()}
+        tracked = {name: v.weight**0.5 * per_scale[name] for name, v in self.cv.items() if v.setpoint is not None}
+
+        def is_robust(push: float, group: Sequence[str]) -> bool:
+            _, at_end, pulls = target_weights(push, loop.lengths)
+            active = {name: per_scale[name] for name in (*tracked, *group)}
+            ends = {name: at_end**0.5 * gain for name, gain in per_scale.items()}
+            return loop.is_robust([*loop.errors(tracked), *loop.distances(active, ends, pulls**0.5)], weights)
+
+        groups = [group for group in [(), *self._active_limits()] if 0 < len({*tracked, *group}) <= len(self.mv)]
+        with contextlib.suppress(np.linalg.LinAlgError):
+            for push in _PUSHES[:-1]:
+                if not (groups := [group for group in groups if not is_robust(push, group)]):
+                    return float(push)
+        return float(_PUSHES[-1])
 
     def _softness(self, loop: LinearLoop) -> dict[str, float]:
         """In scales: the least for each output that is robust on its limit, alone and together with the others."""
         weights = np.array([v.move_weight for v in self.mv.values()], float)
-        limited = [name for name, v in self.cv.items() if v.limits != OPEN]
-        sizes = range(2, len(limited)) if len(limited) <= _MOST_COMBINED else []
-        groups = [(name,) for name in self.cv] + [group for size in sizes for group in combinations(limited, size)]
         steps = dict.fromkeys(self.cv, 0)
         try:
             loop.set_filter(self.drift / self.point.noise)
-            for group in [*groups, tuple(limited)] if len(limited) > 1 else groups:
+            for group in dict.fromkeys([*combinations(self.cv, 1), *self._active_limits()]):
                 while min(steps[name] for name in group) < len(_SOFTNESSES) - 1:
                     gains = {name: 1 / (_SOFTNESSES[steps[name]] * (self.cv[name].scale or 1)) for name in group}
-                    if loop.is_robust(gains, weights):
+                    if loop.is_robust(loop.errors(gains), weights):
                         break
                     firmest = min(steps[name] for name in group)
                     steps |= {name: firmest + 1 for name in group if steps[name] == firmest}

@@ -59,7 +59,9 @@ class Supervisor:
         for name, variable in settings.mv.items():
             actuator = self._actuators[name]
             ages = [age for output, age in untrusted.items() if output in self._acts_on[name]]
-            if not ages or not actuator.is_commanded:
+            length = _BLIND_MOVES * (variable.max_move or variable.scale or math.inf)
+            was_moved = not actuator.is_commanded and abs(actuator.position - self.anchors.get(name, math.nan)) > length
+            if not ages or was_moved or variable.manual or settings.mode != Mode.ON:
                 self.anchors.pop(name, None)
             if name not in writable:
                 room[name] = (actuator.position, actuator.position)
@@ -67,15 +69,12 @@ class Supervisor:
             room[name] = _room(variable, actuator)
             if ages:
                 anchor = self.anchors.setdefault(name, actuator.position_before(max(*ages, 1) - 1))
-                length = _BLIND_MOVES * (variable.max_move or variable.scale or math.inf)
                 leash[name] = (anchor - length, anchor + length)
             if any(output in self._acts_on[name] for output in lost):
                 value = clipped(clipped(actuator.position, leash[name]), room[name])
-                room[name], held, is_returning = (
-                    (value, value),
-                    [*held, name],
-                    is_returning or value != actuator.position,
-                )
+                room[name] = (value, value)
+                held.append(name)
+                is_returning |= value != actuator.position
 
         reason = self._reason_for_standby(settings, lost, is_returning) if lost else None
         if automatic and not writable and not reason:

@@ -171,8 +171,13 @@ class Sensor:
         )
 
     def _has_returned(self, reading: float, predicted: float, noise: float) -> bool:
-        """To near its prediction, or from outside the training data into it."""
+        """To near its prediction, or from outside the training data into it.
+
+        The reading itself must have moved. A prediction that runs free may drift to a false one.
+        """
         doubted, instrument = self.memory.doubted, self.instrument
+        if abs(reading - doubted) <= min(_SIGMAS * instrument.noise, instrument.spread) + _MOVEMENT * instrument.spread:
+            return False
         if math.isnan(predicted):
             return not self._starts_failed(reading)
         miss = abs(reading - predicted)
@@ -185,7 +190,7 @@ class Sensor:
         memory, instrument = self.memory, self.instrument
         if instrument.patience is None:
             return False
-        if reading != memory.last:
+        if not math.isclose(reading, memory.last, rel_tol=1e-13):
             if math.isfinite(change := reading - memory.last):
                 memory.quantum = min(memory.quantum or abs(change), abs(change))
                 memory.changes = [*memory.changes[1 - _CHANGES :], change]

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from calandria.mpc import CV, MV, Controller, closed_loop
+from calandria.mpc.estimation.operating_point import OperatingPoint
 from calandria.mpc.lowered.dynamics import dynamics
-from calandria.mpc.planning.robustness import STRONGER, LinearLoop
+from calandria.mpc.planning.robustness import GAIN_ERROR, LinearLoop
 from calandria.mpc.planning.tuning import Tuning, block_lengths
 from calandria.plants import Plant
 from calandria.plants.reference import quadruple_tank
@@ -12,15 +13,18 @@ from calandria.subnets import StateSpace
 @pytest.mark.parametrize("weight", [1, 20])
 def test_the_linear_loop_has_the_delay_margin_of_a_simulated_one(linear_model, weight):
     variables = {"mv": {"u": MV(move_weight=weight)}, "cv": {"y": CV(setpoint=15)}}
-    tuning = Tuning(linear_model, dynamics(linear_model.system), *variables.values(), 20, 1)
-    loop = LinearLoop(linear_model.system, tuning, {"u": tuning.mv["u"].scale})
-    predictions = loop.predictions({"y": 1 / tuning.cv["y"].scale}, block_lengths(20, None))
-    margin = next(
-        d for d in range(1, 40) if not loop.survives(predictions, np.r_[weight], tuning.drift / tuning.noise, d)
-    )
+    point = OperatingPoint(linear_model, dynamics(linear_model.system), ["y"], *variables.values())
+    tuning = Tuning(point, *variables.values(), 20, 1)
+
+    def is_robust(delay):
+        loop = LinearLoop(point, {"u": tuning.mv["u"].scale}, block_lengths(20, None), delay)
+        loop.set_filter(tuning.drift / point.noise)
+        return loop.is_robust(loop.errors({"y": 1 / tuning.cv["y"].scale}), np.r_[weight])
+
+    margin = next(delay for delay in range(1, 40) if not is_robust(delay))
 
     def growth(delay):
-        scenario = {"steps": 300, "start": {"u": 1e-4, "d": 0}, "gain": STRONGER, "dead_time": delay}
+        scenario = {"steps": 300, "start": {"u": 1e-4, "d": 0}, "gain": 1 + GAIN_ERROR, "dead_time": delay}
         moves = (
             closed_loop(Controller(linear_model, horizon=20, **variables), linear_model, **scenario).moves["u"].abs()
         )
