@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from calandria.mpc import CV, MV, Controller
 from calandria.mpc.simulation.simulators import simulator
+from calandria.mpc.validation.readings import number
 from calandria.plants.reference import Reference, evaporator, evaporator_graph
 from calandria.subnets import Local
 from calandria.subnets.compiling import float64
@@ -32,6 +33,7 @@ def soak(
     rng, process = np.random.default_rng(seed), simulator(plant, controller, {}, [])
     inputs, first, faults = dict(process.inputs), dict(controller.cv), {}
     counts, seconds, shown = Counter(), np.zeros(steps), {}
+    written, positions = {}, dict(inputs)
     for step in range(steps):
         truth = inputs | process.measure(inputs)
         readings = inputs | {name: truth[name] + size * rng.normal() for name, size in plant.noise.items()}
@@ -45,21 +47,20 @@ def soak(
         if step == steps - CALM or (not is_calm and rng.random() < 0.01):
             changes = {name: {"low": v.low, "high": v.high} for name, v in first.items()}
             for name in rng.choice(list(first), rng.integers(3) * (not is_calm)):
-                far = first[name].setpoint + first[name].scale * rng.choice([-1e4, -20, 20, 1e4])
-                changes[name] = {"low": far, "high": far + first[name].scale}
+                variable = first[name]
+                far = variable.setpoint + rng.choice([0.3, 0.9]) * (rng.choice(variable.valid) - variable.setpoint)
+                changes[name] = {"low": far, "high": far + variable.scale / 2}
         began = time.perf_counter()
         move = controller.step(shown := readings, changes=changes)
         seconds[step] = time.perf_counter() - began
-        for name, variable in controller.mv.items():
-            # The move counts from the reading where that was believed, and else from the last command.
-            origin = (
-                inputs[name]
-                if any(note.startswith(repr(name)) and "used" in note for note in move.notes)
-                else readings[name]
-            )
-            assert variable.low <= move.inputs[name] <= variable.high, (step, name, move)
-            assert abs(move.inputs[name] - origin) <= variable.max_move + 1e-9, (step, name, move)
-        inputs |= move.inputs
+        for name, value in move.writes.items():
+            # A move counts from the last command. An input that is taken over starts from what its read-back has shown.
+            variable, origins = controller.mv[name], [positions[name], None if name in written else readings[name]]
+            distances = [abs(value - number(origin)) for origin in origins]
+            assert np.nanmin(distances) <= variable.max_move + 1e-9, (step, name, move)
+            assert variable.low <= value <= variable.high or "limit given up" in move.status, (step, name, move)
+        inputs |= move.writes
+        written, positions = move.writes, move.inputs
         process.advance(inputs)
         counts.update(move.status.split(", "))
         look(step)

@@ -23,7 +23,10 @@ def saved_settings(settings: Settings) -> dict[str, Any]:
 
 
 def _shown(value: Any) -> str:
-    return "none" if value is None else str(value if np.ndim(value) != 1 or len(value) == 2 else np.ravel(value)[0])
+    """A course is shown by its present value."""
+    if isinstance(value, np.ndarray):
+        return f"{value[0]:g}"
+    return "none" if value is None else str(value)
 
 
 def resumed_settings(

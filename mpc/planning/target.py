@@ -125,13 +125,15 @@ class Target:
         gains = parameters.gains.reshape(ahead.rows, -1).copy()
         targets = np.where(gains > 0, parameters.targets.reshape(gains.shape), plan.outputs)
         gains[-1], targets[-1] = np.hypot(gains[-1], self._ends * np.sqrt(self._at_end) / ahead.scale), plan.outputs
+        # A steady optimum can wait. A coming change of price must be acted on in time, and so counts as the end does.
+        weight = self._along + self._at_end * float(np.linalg.norm(np.ptp(tariff, axis=0))) / worth
         economic = parameters._replace(
             targets=targets.ravel(),
             gains=gains.ravel(),
-            prices=self._along * prices.ravel(),
+            prices=weight * prices.ravel(),
             rests=ahead.by_decision(plan.x),
             rest_gains=self._rest_gains,
-            input_prices=self._along * np.add.reduceat(input_prices, ahead.starts).ravel(),
+            input_prices=weight * np.add.reduceat(input_prices, ahead.starts).ravel(),
         )
         signals = dict(
             zip([*self._graph.inputs, *self._names], [*inputs[0].tolist(), *plan.outputs.tolist()], strict=True)

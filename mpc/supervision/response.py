@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ...plants.gains.responses import LONGEST_HORIZON
 from ...subnets.arrays import Floats
 from ..estimation.operating_point import OperatingPoint
 from ..events import Event, EventKind
@@ -25,13 +26,12 @@ class ResponseMonitor:
         settling: Mapping[str, float],
         least_errors: Floats,
     ) -> None:
-        """Each output is given its `settling` samples to answer, and may be off by its `least_errors`."""
+        """Each output is given half its `settling` samples to answer, and may be off by its `least_errors`."""
         self._inputs, self._outputs, self._least_errors = inputs, outputs, least_errors.tolist()
-        responses, self._settling = point.responses_to(inputs), [max(settling[name], _LEAST_WAIT) for name in outputs]
-        self._gains = [
-            responses[min(int(rows), len(responses) - 1), point.graph.row.index(name)]
-            for name, rows in zip(outputs, self._settling, strict=True)
-        ]
+        self._waits = [max(settling[name] / 2, _LEAST_WAIT) for name in outputs]
+        steps = point.responses_to(inputs)[:LONGEST_HORIZON, [point.graph.row.index(name) for name in outputs]]
+        self._ramps = steps.cumsum(0) / np.arange(1, len(steps) + 1)[:, None, None]
+        """The response to a change of one unit that is spread evenly over so many samples."""
         self.spells: dict[str, list] = {}
         """For each output with a steady error: its samples, its smallest and largest error, and the inputs before."""
 
@@ -46,8 +46,8 @@ class ResponseMonitor:
             if min(smallest / largest, error / largest) < _STEADY:
                 count, smallest, largest, before = 0, error, error, positions
             self.spells[name] = [count + 1, smallest, largest, before]
-            if count >= self._settling[i]:
-                corrections = -self._gains[i] * (positions - before) / error
+            if count >= self._waits[i]:
+                corrections = -self._ramps[min(count, len(self._ramps) - 1), i] * (positions - before) / error
                 if corrections.sum() > _OVERDUE:
                     source = self._inputs[int(np.argmax(corrections))]
                     text = (

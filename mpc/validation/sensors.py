@@ -171,20 +171,22 @@ class Sensor:
         )
 
     def _has_returned(self, reading: float, predicted: float, noise: float) -> bool:
-        """To near its prediction, or from outside the training data into it.
-
-        The reading itself must have moved. A prediction that runs free may drift to a false one.
-        """
-        doubted, instrument = self.memory.doubted, self.instrument
-        if abs(reading - doubted) <= min(_SIGMAS * instrument.noise, instrument.spread) + _MOVEMENT * instrument.spread:
-            return False
+        """To near its prediction, or from outside the training data into it."""
+        memory, instrument = self.memory, self.instrument
+        miss, spread, own_noise = abs(reading - predicted), instrument.spread, _SIGMAS * instrument.noise
+        # The reading itself must move, since a prediction that runs free may drift to a false one.
+        has_moved = abs(reading - memory.doubted) > min(own_noise, spread) + _MOVEMENT * spread
         if math.isnan(predicted):
-            return not self._starts_failed(reading)
-        miss = abs(reading - predicted)
+            return has_moved and not self._starts_failed(reading)
         if self._is_at_rail(reading, predicted) and miss > noise:
             return False
-        is_near = miss <= max(noise, instrument.spread, min(_RETURNED * abs(doubted - predicted), instrument.reach))
-        return is_near or (distance(doubted, instrument.seen) > instrument.spread > distance(reading, instrument.seen))
+        if distance(reading, instrument.seen) < spread:
+            # The last reading that was trusted may have been the false one. But a zero proves nothing.
+            was_outside = distance(memory.trusted, instrument.seen) > spread and abs(reading) > own_noise
+            if was_outside or (has_moved and distance(memory.doubted, instrument.seen) > spread):
+                return True
+        by_load = min(instrument.reach, instrument.leap * (memory.untrusted + 1) / 2)
+        return has_moved and miss <= max(noise, spread, min(_RETURNED * abs(memory.doubted - predicted), by_load))
 
     def _is_frozen(self, reading: float, deviation: float, movement: float) -> bool:
         memory, instrument = self.memory, self.instrument

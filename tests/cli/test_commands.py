@@ -133,15 +133,16 @@ def test_no_line_stops_a_live_run(live):
         "210,0.5,0,16,,yes",
     ]
     answers = pd.read_csv(io.StringIO(live("\n".join(lines))))
-    assert answers["status"].tolist() == ["ok", "bad sensor", "bad sensor", "bad setting", "too early", "ok"]
+    assert answers["status"].tolist() == ["ok", "bad sensor", "bad row, bad sensor", "bad setting", "too early", "ok"]
+    assert answers["writes"].fillna("").tolist() == ["u"] * 4 + [""] * 2
     assert answers["u"].tolist() == pytest.approx([0] * 5 + [0.5], abs=1e-6)
 
 
 def test_a_switch_to_manual_is_never_lost_and_a_misspelt_setting_is_named(live):
     text = "time,u,d,y,u manual,y setpont\n0,0,0,16,,\n2,0,0,16,yes,17\n30,-0.3,0,16,,\n"
-    last = pd.read_csv(io.StringIO(live(text))).iloc[-1]
-    assert (last["u"], last["status"]) == (-0.3, "bad setting")
-    assert "Did you mean 'setpoint'" in last["notes"]
+    answers = pd.read_csv(io.StringIO(live(text)))
+    assert (answers["status"][1], answers["u"][2]) == ("bad setting, too early", -0.3)
+    assert "Did you mean 'setpoint'" in answers["notes"][1]
 
 
 def test_run_advises_along_a_log(run):

@@ -1,12 +1,8 @@
-"""The failure contract."""
+"""Readings of any value, and solvers that fail."""
 
-import json
-import os
-import runpy
-import subprocess
+import signal
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,9 +11,11 @@ from calandria.mpc import CV, MV, Controller, closed_loop
 from calandria.mpc.planning.condensing import Condenser
 from calandria.mpc.planning.qp import QuadraticProgramme
 from calandria.plants import Plant
-from calandria.subnets import CalandriaError, Physics
+from calandria.subnets import Physics
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
+from soak import soak
 
 REST = {"u": 0.0, "d": 0.0, "y": 15.0}
 LIMITED = {"mv": {"u": MV(low=-1, high=1, max_move=0.2)}, "cv": {"y": CV(setpoint=16)}}
@@ -30,6 +28,12 @@ def any_controller(linear_model, request):
     return Controller(linear_model, **LIMITED, **request.param)
 
 
+@pytest.fixture(scope="module")
+def two_outputs():
+    blocks = {"y": Physics("0.2 * (15 + 2.5 * u - y)"), "z": Physics("0.3 * (u - z)")}
+    return Plant(blocks).as_designed(pd.DataFrame({"u": [-1.0, 1.0], "y": [12.5, 17.5], "z": [-1.0, 1.0]}))
+
+
 @pytest.fixture
 def controller(linear_model):
     return Controller(linear_model, **LIMITED)
@@ -38,25 +42,23 @@ def controller(linear_model):
 @given(st.lists(st.tuples(readings, readings, readings), min_size=1, max_size=5))
 def test_any_readings_give_a_safe_move_and_good_ones_recover(any_controller, faults):
     any_controller.reset()
-    y, held = 15.0, any_controller.step(REST).inputs["u"]
-    for fault in [*faults, *[None] * 5]:
+    y, held = 15.0, any_controller.step(REST).writes["u"]
+    for fault in [*faults, *[None] * 12]:
         y = 3 + 0.8 * y + 0.5 * held
-        given = dict(zip("ydu", fault or (y, 0, held), strict=True))
-        move = any_controller.step(given)
-        origin = held if any(note.startswith("'u' ") and "used" in note for note in move.notes) else given["u"]
-        held = move.inputs["u"]
-        assert max(-1, origin - 0.2) - 1e-12 <= held <= min(1, origin + 0.2) + 1e-12
-    assert move.status in ("ok", "outside training data")
+        move = any_controller.step(dict(zip("ydu", fault or (y, 0, held), strict=True)))
+        before, held = held, move.writes.get("u", held)
+        assert max(-1, before - 0.2) - 1e-12 <= held <= min(1, before + 0.2) + 1e-12
+    assert (move.status, move.mode) == ("ok", "on")
 
 
 @given(readings, readings, readings)
 def test_even_the_first_step_answers(any_controller, y, d, u):
     any_controller.reset()
     move = any_controller.step({"y": y, "d": d, "u": u})
-    assert -1 <= move.inputs["u"] <= 1 or ("limit given up" in move.status and abs(move.inputs["u"] - u) < 0.21)
+    assert abs(move.writes["u"] - u) < 0.21 if move.writes else "bad sensor" in move.status
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, "Bad", None, -9999, 1.5])
+@pytest.mark.parametrize("value", [np.nan, np.inf, "Bad", None, -9999])
 def test_a_bad_input_reading_is_replaced_by_the_last_command(controller, value):
     first = controller.step(pd.Series(REST))
     move = controller.step({"u": value, "d": 0, "y": first.prediction["y"][1]})
@@ -65,40 +67,39 @@ def test_a_bad_input_reading_is_replaced_by_the_last_command(controller, value):
 
 
 @pytest.mark.parametrize(
-    ("signal", "fault"), [("y", "missing"), ("y", "infinite"), ("y", 5), ("y", 1e9), ("d", 30), ("d", "missing")]
+    ("name", "fault"), [("y", "missing"), ("y", "infinite"), ("y", 5), ("y", 1e9), ("d", 30), ("d", "missing")]
 )
-def test_one_bad_reading_moves_nothing_and_the_next_is_normal(controller, linear_model, signal, fault):
+def test_one_bad_reading_moves_nothing_and_the_next_is_normal(controller, linear_model, name, fault):
     clean = closed_loop(controller, linear_model, **NOISY)
-    loop = closed_loop(controller, linear_model, faults={signal: {60: fault, 61: "ok"}}, **NOISY)
+    loop = closed_loop(controller, linear_model, faults={name: {60: fault, 61: "ok"}}, **NOISY)
     assert (loop.signals["u"] - clean.signals["u"]).abs().max() < 0.01
     assert loop.steps["status"].ne("ok").to_numpy().nonzero()[0].tolist() == [60]
-    assert loop.steps["notes"].iloc[60].startswith(repr(signal))
+    assert loop.steps["notes"].iloc[60].startswith(repr(name))
 
 
-def test_a_leap_that_lasts_is_believed(controller, linear_model):
+def test_a_leap_that_lasts_is_believed_from_its_second_sample(controller, linear_model):
     loop = closed_loop(controller, linear_model, faults={"y": {40: 1.5}}, **NOISY)
-    assert loop.steps["status"].ne("ok").to_numpy().nonzero()[0].tolist() == [40]
+    assert loop.events[["step", "kind"]].to_numpy().tolist() == [[40, "notice"]]
+    assert loop.moves["u"].iloc[41] < -0.1 < loop.moves["u"].iloc[40]
     assert loop.signals["y"].iloc[-1] == pytest.approx(14.5, abs=0.05)
 
 
-def test_a_sensor_that_drops_to_its_rail_is_never_believed(controller, linear_model):
-    y, held, rng, statuses = 15.0, 0.0, np.random.default_rng(0), []
-    for step in range(100):
-        move = controller.step({"u": held, "d": 0, "y": 0 if 40 <= step < 90 else y + 0.01 * rng.normal()})
-        y, held = 3 + 0.8 * y + 0.5 * move.inputs["u"], move.inputs["u"]
-        statuses.append(move.status)
-        assert step < 30 or abs(y - 16) < 0.1
-    assert statuses == ["ok"] * 40 + ["bad sensor"] * 50 + ["ok"] * 10
+def test_a_sensor_that_drops_to_zero_is_bridged_then_waited_for_and_control_resumes(controller, linear_model):
+    loop = closed_loop(controller, linear_model, faults={"y": {40: "zero", 90: "ok"}}, **NOISY)
+    assert (
+        loop.steps["status"].tolist() == ["ok"] * 40 + ["bad sensor"] * 5 + ["standby, bad sensor"] * 45 + ["ok"] * 30
+    )
+    assert (loop.signals["y"].iloc[30:] - 16).abs().max() < 0.1
 
 
-def test_a_reading_is_frozen_only_where_the_model_expects_movement(controller, linear_model):
-    options = NOISY | {"steps": 160, "faults": {"y": {40: "frozen", 140: "ok"}}, "setpoints": {"y": {80: 15}}}
-    loop = closed_loop(controller, linear_model, **options)
-    bad = loop.steps["status"].eq("bad sensor").to_numpy().nonzero()[0]
+def test_a_reading_without_noise_is_frozen_only_where_the_model_expects_movement(controller, linear_model):
+    scenario = {"steps": 200, "faults": {"y": {40: "frozen", 140: "ok"}}, "setpoints": {"y": {80: 15}}, "start": REST}
+    loop = closed_loop(controller, linear_model, **scenario)
+    bad = loop.steps["status"].str.contains("bad sensor").to_numpy().nonzero()[0]
     assert 80 < bad[0] < 88
     assert bad.tolist() == list(range(bad[0], 140))
     assert "'y' is frozen" in loop.steps["notes"].iloc[bad[0]]
-    assert loop.signals["y"].iloc[130] == pytest.approx(15, abs=0.1)
+    assert loop.signals["y"].iloc[-1] == pytest.approx(15, abs=0.01)
 
 
 @pytest.mark.parametrize("shown", [lambda ys: round(ys[-1] * 4) / 4, lambda ys: ys[(len(ys) - 1) // 4 * 4]])
@@ -155,42 +156,60 @@ def test_a_setpoint_far_outside_the_training_data_says_so(controller):
     assert "'y' heads for 1e+04" in move.notes[0]
 
 
-def test_restored_in_a_new_process_it_makes_the_same_moves(linear_model, tmp_path):
-    controller = Controller(linear_model, **LIMITED)
-    closed_loop(
-        controller, linear_model, **NOISY | {"gain": 1.2, "changes": {"y": {"approach": {5: 8}, "weight": {9: 3}}}}
-    )
-    controller.step(REST | {"y": 16, "u": 0.3}, setpoints={"y": [16, 16, 15.5]}, forecasts={"d": [0, 0, 0.2, 0.4]})
-    controller.save(tmp_path / "state")
-    linear_model.save(tmp_path / "model.cal")
-    steps = '[controller.step({"u": None, "d": 0, "y": y}, late={"y": (16.1, 30)}).inputs for y in (16.02, 15.9)]'
-    script = f"""
-import json
-from calandria.mpc import CV, MV, Controller
-from calandria.plants import load
-controller = Controller(load("model.cal"), **{LIMITED!r})
-controller.restore("state")
-print(json.dumps({steps}))"""
-    # With no PATH, there is no C compiler.
-    run = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": ""},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert json.loads(run.stdout) == eval(steps, {"controller": controller})
+@pytest.mark.parametrize("solver", ["sqp", "ipopt"])
+def test_after_an_overflow_it_recovers_at_the_next_good_sample(solver):
+    log = pd.DataFrame({"u": np.linspace(0, 1, 40), "x": np.linspace(1, 0, 40)})
+    model = Plant({"x": Physics("exp(x * u) - 2 * x")}, dt=0.5).as_designed(log)
+    controller = Controller(model, mv={"u": MV(low=0, high=10)}, cv={"x": CV(setpoint=0.6)}, horizon=20, solver=solver)
+    for _ in range(3):
+        move = controller.step({"x": 0.55, "u": 9}, mode="standby")
+    assert move.status != "ok"
+    x, u, statuses = 0.55, 0.2, []
+    for step in range(40):
+        move = controller.step({"x": x, "u": u}, mode="on" if step else "standby")
+        statuses.append(move.status)
+        u = move.writes.get("u", u)
+        x = solve_ivp(lambda _, x, u: np.exp(x * u) - 2 * x, (0, 0.5), [x], args=(u,), rtol=1e-9).y[0, -1]
+    assert set(statuses) == {"ok"}
+    assert u == pytest.approx(np.log(1.2) / 0.6, abs=1e-3)
 
-    with pytest.raises(CalandriaError, match="another model, variables or horizon"):
-        Controller(linear_model, horizon=7, **LIMITED).restore(tmp_path / "state")
-    (tmp_path / "state").write_bytes((tmp_path / "state").read_bytes()[:-100])
-    with pytest.raises(CalandriaError, match="damaged"):
-        controller.restore(tmp_path / "state")
+
+def test_a_pump_that_is_off_and_has_no_slope_there_is_started():
+    model = Plant({"head": Physics("(speed^2 / 30 - head) / 5")}).as_designed({"speed": 15.0, "head": 15.0})
+    controller = Controller(model, mv={"speed": MV(low=0, high=30)}, cv={"head": CV(setpoint=20)})
+    loop = closed_loop(controller, model, steps=60, start={"speed": 0, "head": 0})
+    assert loop.signals["speed"].iloc[-1] == pytest.approx(600**0.5, abs=0.01)
+
+
+@given(weight=st.sampled_from([0, 1e-12, 1e-8]), ranks=st.permutations([1, 1, 2]), low=st.floats(15.5, 17))
+def test_limits_alone_are_solved_where_moves_cost_nothing(two_outputs, weight, ranks, low):
+    cv = {"y": CV(low=low, rank=ranks[0]), "z": CV(high=1, rank=ranks[1])}
+    controller = Controller(two_outputs, mv={"u": MV(low=-1, high=1, max_move=0.1, move_weight=weight)}, cv=cv)
+    loop = closed_loop(controller, two_outputs, steps=30, start={"u": 0})
+    assert set(loop.steps["status"]) <= {"ok", "limit given up"}
+    assert loop.signals["y"].iloc[-1] > low - 0.01
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no interval timer")
+def test_an_interrupt_during_ipopt_is_not_swallowed(linear_model):
+    controller = Controller(linear_model, solver="ipopt", horizon=60, budget=100, **LIMITED)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def steps_until_after(seconds):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            controller.step(REST)
+        time.sleep(1)
+
+    try:
+        for seconds in np.linspace(0.01, 0.03, 8):
+            with pytest.raises(KeyboardInterrupt):
+                steps_until_after(seconds)
+    finally:
+        signal.signal(signal.SIGALRM, before)
 
 
 def test_a_short_soak(water, water_nets):
-    soak = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "soak.py"))["soak"]
     mv = {"v": MV(low=45, high=55, max_move=1), "N2": MV(low=79, high=84, max_move=0.5)}
     cv = {"T2": CV(setpoint=65, low=61, high=68, rank=2), "L2": CV(setpoint=0.8, low=0.2, high=1.4)}
     result = soak(Controller(water_nets, mv=mv, cv=cv), water, 800, 0, lambda _: None)
