@@ -45,7 +45,7 @@ def verdicts(loops: Mapping[str, Loop]) -> list[str]:
     found = {name: loop.verdict for name, loop in loops.items()}
     lines = [f"Verdict, {name}: {verdict}" for name, verdict in found.items()]
     if any(verdict.oscillations for verdict in found.values()):
-        lines.append("To calm it, raise move_weight or lower adaptation; on a limit, raise that limit's softness.")
+        lines.append("To calm it, raise move_weight or lower adaptation; on a limit, raise its softness or lower push.")
     return lines
 
 
