@@ -16,12 +16,14 @@ from .readings import Instrument, distance
 
 _SIGMAS = 8  # a miss of so many standard deviations is not noise
 _GAP = 3  # samples without a trusted reading, after which the plant may have gone anywhere
-_FAST = 5  # samples, within which a long fall is taken for a failure
+_FAST, _TO_RAIL = 5, 10  # samples, within which a long fall is taken for a failure, and any that ends on a rail
+_WHOLE = 0.9  # of the longest recent travel: where a fall is taken to have begun
 _FAR = 3  # spreads outside the training data, beyond which a first reading is unproven
 _RAIL = 0.02  # of the distance travelled: how near to a rail counts as on it
 _RETURNED = 1 / 3  # of the largest miss: a reading in doubt that is back within this is trusted again
 _CHANGES = 20  # how many of a reading's last changes describe its noise
 _FALSE_FREEZE = 1e-7  # the chance that noise repeats a value for as long as a frozen reading must
+_COARSE_REPEAT = 0.75  # the largest chance of a repeat, where noise spans two quanta: a deviation of 0.43 of one
 _LEAST_NOISE = 1e-4  # of a spread. Smaller changes are the rounding of a signal that has come to rest
 _MOVEMENT = 0.25  # of a spread: the least expected movement that a frozen reading fails to show
 
@@ -34,10 +36,8 @@ class SensorMemory:
     """The samples since then."""
     usual_miss: float = 0.0
     """A running mean of the distance between reading and prediction."""
-    excursion: int = 0
-    """For how many samples in a row it has missed by more than noise explains."""
-    origin: float = math.nan
-    """The last reading before that excursion."""
+    recent: list[tuple[float, float, float]] = field(default_factory=list)
+    """The last readings, each with how far it lay above its prediction, and the miss that noise explained."""
     doubted: float = math.nan
     """While it is in doubt: the reading that missed by most."""
     unproven: float = math.nan
@@ -113,35 +113,28 @@ class Sensor:
             if not self._has_returned(reading, predicted, noise):
                 memory.doubted = memory.doubted if abs(memory.doubted - predicted) > miss else reading
                 return Fault.IN_DOUBT
-            memory.doubted, memory.excursion = math.nan, 0
+            memory.doubted = math.nan
             return None
 
         # A reading that stays where it was trusted has not leapt, even if the estimator has yet to catch up.
-        jump = min(miss, abs(reading - memory.trusted))
-        if miss <= noise:
-            memory.excursion = 0
-        else:
-            memory.origin = memory.origin if memory.excursion else memory.trusted
-            memory.excursion += 1
-
+        jump, false_readings = min(miss, abs(reading - memory.trusted)), 0
         if math.isnan(memory.trusted):
-            has_failed = self._starts_failed(reading)
-            if not has_failed and instrument.noise and distance(reading, instrument.seen) > _FAR * instrument.spread:
-                memory.unproven = reading
+            false_readings = int(self._starts_failed(reading))
+            is_far = instrument.noise and distance(reading, instrument.seen) > _FAR * instrument.spread
+            memory.unproven = reading if is_far and not false_readings else math.nan
         elif not has_prediction or gap >= _GAP:
-            memory.excursion = 0
-            has_failed = jump > max(noise, instrument.spread) and (
-                self._is_at_rail(reading, predicted) or self.is_implausible(reading, predicted)
-            )
-        elif memory.excursion:
-            has_failed = (jump > noise and self._has_leapt(reading, jump)) or self._has_fallen(reading)
-            if not has_failed and jump > max(noise, instrument.gate) and not memory.untrusted:
-                return Fault.UNCONFIRMED
+            memory.recent = []
+            is_absurd = self._is_at_rail(reading, predicted) or self.is_implausible(reading, predicted)
+            false_readings = int(is_absurd and jump > max(noise, instrument.spread))
         else:
-            has_failed = False
-        if has_failed:
-            memory.doubted, memory.untrusted = reading, max(memory.untrusted, min(memory.excursion - 1, _CHANGES))
+            false_readings = self._length_of_fall(reading, predicted) or int(self._has_leapt(reading, jump, noise))
+        if false_readings:
+            memory.doubted, memory.recent = reading, []
+            memory.untrusted = max(memory.untrusted, false_readings - 1)
             return Fault.IN_DOUBT
+        memory.recent = [*memory.recent[1 - _TO_RAIL :], (reading, reading - predicted if miss > 0 else 0.0, noise)]
+        if has_prediction and not gap and jump > max(noise, instrument.gate):
+            return Fault.UNCONFIRMED
         if math.isfinite(miss):
             memory.usual_miss += (min(miss, instrument.spread) - memory.usual_miss) / _CHANGES
         return None
@@ -156,19 +149,30 @@ class Sensor:
         is_railed = beyond > _SIGMAS * self.instrument.noise and self._is_at_rail(reading, math.nan)
         return is_railed or beyond > self.instrument.reach or distance(reading, self.instrument.plausible) > 0
 
-    def _has_leapt(self, reading: float, jump: float) -> bool:
+    def _has_leapt(self, reading: float, jump: float, noise: float) -> bool:
         instrument = self.instrument
-        return jump > instrument.leap or (jump > instrument.gate and distance(reading, instrument.plausible) > 0)
+        most = instrument.gate if distance(reading, instrument.plausible) > 0 else math.inf
+        return jump > max(noise, min(most, instrument.leap))
 
-    def _has_fallen(self, reading: float) -> bool:
-        """Whether this excursion has outrun any load, or has ended on a rail either quickly or from too far."""
-        memory, instrument = self.memory, self.instrument
-        travel, is_fast = abs(reading - memory.origin), memory.excursion <= _FAST
-        if is_fast and travel > instrument.leap * max(memory.excursion / 2, 1):
-            return True
-        return travel > (instrument.spread if is_fast else instrument.reach) and self._is_at_rail(
-            reading, memory.origin
-        )
+    def _length_of_fall(self, reading: float, predicted: float) -> int:
+        """The samples of a fall or rise that the model did not foresee, and that outran any load or ends on a rail.
+
+        Zero if there is none. It is measured on the readings, since the estimator soon follows a false one.
+        """
+        instrument, recent = self.instrument, self.memory.recent
+        longest = max([abs(reading - earlier[0]) for earlier in recent], default=0)
+        if longest <= instrument.spread:
+            return 0
+        unforeseen = reading - predicted
+        for samples, (origin, miss, noise) in enumerate(reversed(recent), 1):
+            travel = abs(reading - origin)
+            is_unforeseen = math.copysign(1, reading - origin) * unforeseen > max(noise * samples**0.5, travel / 4)
+            is_too_fast = samples <= _FAST and travel > instrument.leap * max(samples / 2, 1)
+            is_whole = travel > max(_WHOLE * longest, instrument.spread)
+            if is_unforeseen and is_whole and (is_too_fast or self._is_at_rail(reading, origin)):
+                return samples
+            unforeseen += miss
+        return 0
 
     def _has_returned(self, reading: float, predicted: float, noise: float) -> bool:
         """To near its prediction, or from outside the training data into it."""
@@ -212,13 +216,15 @@ class Sensor:
     def _unlikely_repeats(self) -> float:
         """How often the reading's own noise would not repeat it. Infinite where it has shown no noise."""
         changes, quantum = self.memory.changes, self.memory.quantum
-        reversals = sum(before * after < 0 for before, after in pairwise(changes))
+        reversals = [abs(before) for before, after in pairwise(changes) if before * after < 0]
         size = median(map(abs, changes)) if changes else 0
-        # White noise reverses two changes in three. One that spans few quanta repeats as the signal's level has it.
-        if (
-            reversals < len(changes) / 4
-            or reversals < 3
-            or size < max(3 * quantum, _LEAST_NOISE * self.instrument.spread)
-        ):
+        # White noise reverses two changes in three.
+        if len(reversals) < max(len(changes) / 4, 3) or size < _LEAST_NOISE * self.instrument.spread:
             return math.inf
-        return max(math.log(_FALSE_FREEZE) / math.log(quantum / size / 2), _GAP)
+        if size >= 3 * quantum:
+            chance = quantum / size / 2
+        elif sum(one > 1.5 * quantum for one in reversals) >= 2:
+            chance = _COARSE_REPEAT
+        else:  # it flickers between two values, or not, as the signal's level has it
+            return math.inf
+        return max(math.log(_FALSE_FREEZE) / math.log(chance), _GAP)
