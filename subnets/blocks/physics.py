@@ -12,6 +12,7 @@ from ..compiling import within
 from ..errors import StructureError, finite, require_known
 from ..expression import Expression
 from ..frozen import Frozen
+from ..singular import WithFiniteSlopes
 from .block import OPEN, Block, Kernel, Outputs, Parameter, Tap
 
 
@@ -149,7 +150,8 @@ class Physics(Block):
     @property
     def kernel(self) -> Kernel:
         source = Expression(self.equation) if isinstance(self.equation, str) else self.equation
-        return _Equation(source, self._signals(), self.reads is not None, self.limits if self.algebraic else OPEN)
+        limits = self.limits if self.algebraic else OPEN
+        return WithFiniteSlopes(_Equation(source, self._signals(), self.reads is not None, limits))
 
     def taps(self, outputs: Outputs) -> tuple[Tap, ...]:
         return tuple(Tap(signal, 0) for signal in self._signals())
