@@ -9,7 +9,7 @@ A quantity that does not vary then contributes no slope, however steep the funct
 that is not used. Where the true slope is infinite, as for ``sqrt(h)`` at exactly zero, the rule gives zero, which is
 the slope of ``sqrt(max(h, 0))`` from the left. Any large number instead would make an empty tank look stiff.
 
-`mpc.lowered.scalars` gives CasADi's derivatives the same rule.
+`mpc.lowered.expressions` gives CasADi's derivatives the same rule.
 """
 
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from ...plants import Model
 from ...subnets import Tap
 from ...subnets.arrays import Array
 from ...subnets.compiling import float64
-from ...subnets.errors import CalandriaError, finite, require_known
+from ...subnets.errors import CalandriaError, finite, listed, require_known
 from ...subnets.graph.start import line_at
 from .dynamics import dynamics
 from .lowering import lower
@@ -111,6 +111,16 @@ def to_control(model: Model, *, at: Mapping[str, float] | None = None) -> Any:
     x, u = exported.at(at)
     slopes = exported.function.jacobian()(x=x.to_numpy(), u=u.to_numpy())
     matrices = [slopes[f"jac_{result}_{by}"].full() for result in ("next", "y") for by in "xu"]
+    # A signal that is not defined at the point has no slope either, though the derivatives leave it out.
+    values = [part.full() for part in exported.function(x.to_numpy(), u.to_numpy())]
+    is_finite = np.isfinite(np.block([[values[0], *matrices[:2]], [values[1], *matrices[2:]]])).all(axis=1)
+    if not is_finite.all():
+        lost = [name for name, ok in zip([*exported.states, *exported.outputs], is_finite, strict=True) if not ok]
+        raise CalandriaError(
+            f"The model cannot be linearised at this point: the value or a slope of {listed(dict.fromkeys(lost))} is "
+            "not finite. Give at= a point where the equations are defined, with no division by zero and no root or "
+            "logarithm of a negative value."
+        )
     names = {
         key: [name.replace(".", "_") for name in getattr(exported, key)] for key in ("states", "inputs", "outputs")
     }
