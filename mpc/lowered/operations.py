@@ -22,8 +22,6 @@ class Operation:
     has_slope: bool = True
     is_linear: bool = False
     """Whether its derivatives are constants."""
-    passes_nan: bool = True
-    """Whether a NaN in any operand makes the value NaN."""
     is_partial: bool = False
     """Whether finite operands of an ordinary size can give an infinite or NaN value."""
     absorbs: tuple[int, ...] = ()
@@ -41,6 +39,11 @@ def is_finite(x: Any) -> Any:
 
 def is_nan(x: Any) -> Any:
     return casadi.logic_not(x <= np.inf)  # CasADi would simplify x != x to 0
+
+
+def _passing_nan(extreme: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """C's `fmax` and `fmin` skip a NaN, and JAX's maximum and minimum return it."""
+    return lambda a, b: extreme(a, b) + only_if(casadi.logic_or(is_nan(a), is_nan(b)), np.nan)
 
 
 def _without_slope(x: Any) -> Any:
@@ -101,7 +104,7 @@ def _round_to_even(x: Any) -> Any:
 
 
 def _step(build: Callable[..., Any]) -> Operation:
-    return Operation(build, has_slope=False, passes_nan=False)
+    return Operation(build, has_slope=False)
 
 
 ELEMENTWISE: dict[str, Operation] = {
@@ -112,11 +115,12 @@ ELEMENTWISE: dict[str, Operation] = {
     "div": Operation(operator.truediv, is_partial=True, absorbs=(1,)),
     "rem": Operation(casadi.fmod, is_partial=True, absorbs=(1,)),
     "abs": Operation(casadi.fabs),
-    "max": Operation(casadi.fmax, passes_nan=False, absorbs=(0, 1)),
-    "min": Operation(casadi.fmin, passes_nan=False, absorbs=(0, 1)),
+    "max": Operation(_passing_nan(casadi.fmax), absorbs=(0, 1)),
+    "min": Operation(_passing_nan(casadi.fmin), absorbs=(0, 1)),
     # Powers and logarithms.
     "square": Operation(lambda x: x * x),
-    "pow": Operation(_power, passes_nan=False, is_partial=True, absorbs=(0, 1)),
+    "one_minus_square": Operation(lambda x: (1 + x) * (1 - x)),
+    "pow": Operation(_power, is_partial=True, absorbs=(0, 1)),
     "sqrt": Operation(lambda x: casadi.sqrt(_flat_at_zero(x)), is_partial=True),
     "rsqrt": Operation(lambda x: 1 / casadi.sqrt(x), is_partial=True, absorbs=(0,)),
     "cbrt": Operation(lambda x: casadi.sign(x) * _flat_at_zero(casadi.fabs(x)) ** (1 / 3)),
@@ -162,7 +166,7 @@ ON_INTEGERS: dict[str, Operation] = {
 }
 ROUNDINGS = {"AWAY_FROM_ZERO": _step(_round_away), "TO_NEAREST_EVEN": _step(_round_to_even)}
 TO_INTEGER, WRAP = _step(_to_integer), _step(_wrapped)
-SELECT = Operation(casadi.if_else, is_linear=True, passes_nan=False, absorbs=(0, 1, 2))
+SELECT = Operation(casadi.if_else, is_linear=True, absorbs=(0, 1, 2))
 
 # Special cases of the operations above, which need less care.
 SCALE = Operation(operator.mul, is_linear=True)
@@ -170,5 +174,3 @@ SCALE = Operation(operator.mul, is_linear=True)
 DIVIDE_BY_CONSTANT = Operation(operator.truediv, is_linear=True)
 NATURAL_POWER = Operation(operator.pow)
 ROOT_OF_POSITIVE = Operation(casadi.sqrt)
-LIMIT = Operation(casadi.if_else, is_linear=True, passes_nan=False, absorbs=(0, 1))
-"""``where(x < low, low, x)`` and the like, which pass on a NaN in `x`."""

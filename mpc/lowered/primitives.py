@@ -43,14 +43,10 @@ def _slice(x: Array, *, start_indices: Any, limit_indices: Any, strides: Any) ->
     return x[(*map(slice, start_indices, limit_indices, strides or [None] * x.ndim), ...)]
 
 
-def _is_lookup(table: Array, dimension_numbers: Any) -> bool:
-    """Whether a gather is ``table[indices]`` on a vector."""
-    return table.ndim == 1 and not dimension_numbers.offset_dims and tuple(dimension_numbers.start_index_map) == (0,)
-
-
 def _gather(x: Array, indices: Array, *, dimension_numbers: Any, mode: Any, **_: Any) -> Array:
-    is_plain = _is_lookup(x, dimension_numbers) and mode.name == "PROMISE_IN_BOUNDS"
-    return x.take(indices[..., 0], mode="clip") if is_plain else None
+    """Only ``x[indices]`` on a vector."""
+    is_plain = x.ndim == indices.shape[-1] == 1 and not dimension_numbers.offset_dims
+    return x.take(indices[..., 0], mode="clip") if is_plain and mode.name == "PROMISE_IN_BOUNDS" else None
 
 
 def _cast(x: Array, *, new_dtype: Any, **_: Any) -> Array:
@@ -213,15 +209,18 @@ def _dynamic_slice(equation: Any, table: Array, *starts: Array) -> Array:
     return table
 
 
-def _lookup(equation: Any, table: Array, indices: Array) -> Array:
-    """A gather whose indices depend on signals."""
-    params, index = equation.params, indices[..., 0]
-    if not _is_lookup(table, params["dimension_numbers"]):
-        raise refusal(equation, "to index a matrix by an array of signals")
-    entries = [table[i, ...] for i in range(len(table))]
-    if params["mode"].name == "FILL_OR_DROP":
-        return each(choose, _map(ELEMENTWISE["add"], index, 1), params["fill_value"], *entries)
-    return _chosen_within(index, entries)
+def _lookup(equation: Any, table: Array, indices: Array, component: int = 0) -> Array:
+    """A gather whose indices depend on signals: a choice among the results for every value of each `component`."""
+    if component == indices.shape[-1]:
+        return _moved(equation, [table], [indices.astype(equation.invars[1].aval.dtype)])[0]
+    dimensions = equation.params["dimension_numbers"]
+    margin = int(equation.params["mode"].name == "FILL_OR_DROP")  # one place past each end, for the fill value
+    cases, fixed = [], indices.copy()
+    for position in range(-margin, table.shape[dimensions.start_index_map[component]] + margin):
+        fixed[..., component] = position
+        cases.append(_lookup(equation, table, fixed, component + 1))
+    which = _map(ELEMENTWISE["add"], indices[..., component], margin)
+    return _chosen_within(np.expand_dims(which, dimensions.offset_dims), cases)
 
 
 def _scatter(name: str | None, equation: Any, target: Array, indices: Array, updates: Array) -> Array:

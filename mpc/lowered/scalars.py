@@ -12,7 +12,6 @@ from . import operations as ops
 from .operations import ELEMENTWISE, Operation
 
 _ADD, _MUL, _DIV, _POW, _SQRT = (ELEMENTWISE[name] for name in ("add", "mul", "div", "pow", "sqrt"))
-_STRICT_COMPARISONS = ELEMENTWISE["lt"], ELEMENTWISE["gt"]
 _LARGE = 1e100  # stands for any finite size, and leaves room for products
 _UNBOUNDED = (-_LARGE, _LARGE)
 # Monotonic in each operand, so that their extremes lie at the corners of their operands' bounds.
@@ -37,8 +36,6 @@ class Node:
         self.bounds: tuple[float, float] = bounds or _UNBOUNDED
         self.can_fail = bool(operation and operation.is_partial and not bounds)
         """Whether finite operands can make it infinite or NaN."""
-        if operation is _DIV and _has_positive_offset(operands[1]):
-            self.can_fail = False
 
 
 Scalar = Node | float
@@ -62,11 +59,6 @@ def _result_bounds(operation: Operation | None, operands: Sequence[Scalar]) -> t
     return (max(min(corners), -_LARGE), min(max(corners), _LARGE)) if math.isfinite(sum(corners)) else None
 
 
-def _has_positive_offset(x: Scalar) -> bool:
-    """Whether `x` is like ``T + 273.15`` or ``Ks + S``. As a divisor, that is taken never to be exactly zero."""
-    return isinstance(x, Node) and x.operation is _ADD and any(_bounds(term)[0] > 0 for term in x.operands)
-
-
 def _is_finite_number(x: Scalar) -> bool:
     return not isinstance(x, Node) and math.isfinite(x)
 
@@ -78,18 +70,12 @@ def apply(operation: Operation, *operands: Scalar) -> Scalar:
     if operation is _ADD and (first == 0 or last == 0):
         return first if last == 0 else last
     if not any(isinstance(operand, Node) for operand in operands):
-        return _folded(operation, operands)
+        return float(operation.build(*map(casadi.DM, operands)))
     if operation is _MUL and (first == 0 or last == 0):
         return 0.0
     if operation is ops.SELECT and not isinstance(first, Node):
         return operands[1] if first else last
     return Node(_special_case(operation, first, last), *operands)
-
-
-def _folded(operation: Operation, numbers: Sequence[Any]) -> float:
-    if operation in (ELEMENTWISE["max"], ELEMENTWISE["min"]) and any(map(math.isnan, numbers)):
-        return math.nan
-    return float(operation.build(*map(casadi.DM, numbers)))
 
 
 def _special_case(operation: Operation, first: Any, last: Any) -> Operation:
@@ -102,6 +88,4 @@ def _special_case(operation: Operation, first: Any, last: Any) -> Operation:
         return ops.NATURAL_POWER
     if operation is _SQRT and _bounds(first)[0] > 0:
         return ops.ROOT_OF_POSITIVE
-    if operation is ops.SELECT and first.operation in _STRICT_COMPARISONS and last in first.operands:
-        return ops.LIMIT
     return operation
