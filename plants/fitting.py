@@ -175,7 +175,7 @@ class Material:
             noise=Later(partial(_one_step_errors, system, records)),
             sparse=tuple(name for name in plant.outputs if 0 < measured_share(name, records) < 0.5),
             units=Frozen({name: unit for name, unit in units.items() if name in system.scales}),
-            notes=(*notes, *self.notes),
+            notes=(*notes, *fit.notes, *self.notes),
             data_hash=hashlib.sha256(values).hexdigest(),
         )
 

@@ -48,6 +48,11 @@ def _needing_guards(nodes: Sequence[Node], results: Sequence[Scalar]) -> set[Nod
     return guarded
 
 
+def _guarded(x: casadi.SX) -> casadi.SX:
+    """`x`, with no slope where it is infinite or NaN. `floor` keeps such a value."""
+    return casadi.if_else(ops.is_finite(x), x, casadi.floor(x))
+
+
 def _opaque(x: casadi.SX) -> casadi.SX:
     """`x`, plus a zero that CasADi does not recognise."""
     return x + (x < -math.inf)
@@ -56,10 +61,10 @@ def _opaque(x: casadi.SX) -> casadi.SX:
 def _uncancelled(operation: Operation, operands: Sequence[casadi.SX]) -> casadi.SX:
     """The operation, kept from simplifications that lose a NaN.
 
-    Such are ``x / x = 1``, ``sqrt(x)^2 = x``, ``(x == x) = 1`` and ``where(c, x, 0) * y = where(c, x * y, 0)``. CasADi
+    Such are ``x - x = 0``, ``x / x = 1``, ``sqrt(x)^2 = x`` and ``where(c, x, 0) * y = where(c, x * y, 0)``. CasADi
     makes them again whenever it copies an expression, so switching them off here would not help.
     """
-    if operation.is_linear:
+    if operation.is_linear and operation not in (ELEMENTWISE["add"], ELEMENTWISE["sub"]):
         return operation.build(*operands)
     if operation in (ELEMENTWISE["mul"], ELEMENTWISE["div"]):
         operands = [_opaque(x) if x.is_op(casadi.OP_IF_ELSE_ZERO) else x for x in operands]
@@ -78,6 +83,7 @@ def to_expressions(results: Sequence[Scalar]) -> list[casadi.SX]:
     guarded = _needing_guards(nodes, results)
     expressions: dict[Node, casadi.SX] = {}
     built: dict[tuple[Any, ...], casadi.SX] = {}
+    guards: dict[tuple[Any, ...], casadi.SX] = {}
 
     def expression(x: Scalar) -> casadi.SX:
         return expressions[x] if isinstance(x, Node) else casadi.SX(x)
@@ -86,12 +92,12 @@ def to_expressions(results: Sequence[Scalar]) -> list[casadi.SX]:
         if not node.operation:
             expressions[node] = node.operands[0]
             continue
-        # Equal nodes share one expression, so that `_uncancelled` sees all that CasADi could cancel later.
+        # Equal nodes share one expression, so that `_uncancelled` sees all that CasADi could cancel later. They share
+        # their guard too: in reverse mode, CasADi does not move a sum of two guards outside the chain rule's products.
         key = (node.operation, *((id(expressions[x]),) if isinstance(x, Node) else x for x in node.operands))
         if key not in built:
             built[key] = _uncancelled(node.operation, [expression(x) for x in node.operands])
-        value = built[key]
-        if node in guarded:
-            value = casadi.if_else(ops.is_finite(value), value, casadi.floor(value))  # floor keeps inf and NaN
-        expressions[node] = value
+        if node in guarded and key not in guards:
+            guards[key] = _guarded(built[key])
+        expressions[node] = guards[key] if node in guarded else built[key]
     return [expression(result) for result in results]

@@ -20,7 +20,7 @@ def native(function: casadi.Function) -> casadi.Function:
     """`function`, compiled. The library is kept in the user's cache folder, and built again if it is damaged."""
     generator = casadi.CodeGenerator("step.c")
     generator.add(function)
-    source, folder = generator.dump(), platformdirs.user_cache_path("calandria", ensure_exists=True)
+    source, folder = generator.dump(), platformdirs.user_cache_path("calandria")
     prefix = _digest(source.encode())
     # A library's name ends in the digest of its bytes. Loading a truncated one could end the process.
     for library in folder.glob(f"{prefix}-*{_SUFFIX}"):
@@ -43,6 +43,7 @@ def _digest(content: bytes) -> str:
 def _build(source: str, folder: Path, prefix: str) -> Path:
     if not (compiler := shutil.which(os.environ.get("CC", "cc")) or shutil.which("gcc")):
         raise CalandriaError("compiled=True needs a C compiler such as gcc, on the PATH or in CC. Or leave it out.")
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         flags, built = ["-O1", "-shared", "-fPIC", "-x", "c", "-", "-lm"], Path(scratch, f"step{_SUFFIX}")
         done = subprocess.run([compiler, *flags, "-o", built], input=source, text=True, capture_output=True)

@@ -66,7 +66,8 @@ def _power(base: Any, exponent: Any) -> Any:
         # Above 1 it is a higher derivative that is infinite at zero, and IPOPT takes the second.
         return (base if float(exponent).is_integer() else _flat_at_zero(base)) ** exponent
     base_varies = casadi.logic_or(base != 0, exponent == 1)
-    return only_if(base_varies, base) ** casadi.if_else(base > 0, exponent, _without_slope(exponent))
+    power = only_if(base_varies, base) ** casadi.if_else(base > 0, exponent, _without_slope(exponent))
+    return casadi.if_else(is_finite(base + exponent), power, _without_slope(power))  # inf^0 and 1^NaN are both 1
 
 
 def _angle(y: Any, x: Any) -> Any:

@@ -94,6 +94,7 @@ def linearised(system: System, outputs: Outputs) -> tuple[Floats, Floats]:
     )
     means = system.centres(tap.signal for tap in block.taps(outputs))
     value, slopes = map(np.asarray, compiled(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
+    slopes = np.where(np.isfinite(value)[:, None], slopes, np.nan)
     return slopes, value - slopes @ means
 
 

@@ -31,17 +31,21 @@ class Doubt(NamedTuple):
     freedom: float
     partners: tuple[str, ...]
     """The parameters, and the signals of nets, that can make up for a change in it."""
+    has_slopes: bool = True
+    """Whether the derivatives from which the error comes are finite."""
 
     @classmethod
-    def of(cls, error: float | None, freedom: float, partners: Sequence[str]) -> "Doubt":
+    def of(cls, error: float | None, freedom: float, partners: Sequence[str], has_slopes: bool = True) -> "Doubt":
         error = np.inf if error is None else finite(error, "error")
-        return cls(error, finite(freedom, "freedom", positive=True), tuple(map(str, partners)))
+        return cls(error, finite(freedom, "freedom", positive=True), tuple(map(str, partners)), bool(has_slopes))
 
     def reach(self, coverage: float) -> float:
         return self.error * float(scipy.special.stdtrit(self.freedom, (1 + coverage) / 2))
 
 
 def _reason(value: float, doubt: Doubt, bounds: tuple[float, float]) -> str:
+    if not doubt.has_slopes:
+        return "the slopes of the fit are not finite"
     if value in bounds:
         return f"it lies on its {'lower' if value == bounds[0] else 'upper'} bound"
     if doubt.reach(0.95) < _WIDE * abs(value):
@@ -83,6 +87,8 @@ class Estimates:
             ).spread()
         owners = [keys[i] for i in system.free(keys).arrays]
         names = np.array([owner[0] if owner else name for owner, name in owners], object)
+        if spread is None:
+            return {name: Doubt(np.inf, 1, (), has_slopes=False) for owner, name in keys if not owner}
         doubts = {}
         for i in (i for i, (owner, _) in enumerate(owners) if not owner):
             # Of a net, it is the weights together that make up for it.

@@ -43,7 +43,8 @@ def _modes(system: System, group: Group, tapes: Sequence[Tape]) -> Array:
     parameters = jax.tree.map(lambda index: take(system.theta, index[0]), group.parameters)
     scalings = jax.tree.map(lambda array: array[0], group.constants[0])
     jacobians = np.asarray(_jacobians(replace(group.kernel, substeps=1), parameters, scalings, taps[rows]))
-    return np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0)).ravel() * system.sample_time
+    # Rows in which the run has blown up have no modes. The rows before them show the need.
+    return np.linalg.eigvals(jacobians[np.isfinite(jacobians).all((1, 2))]).ravel() * system.sample_time
 
 
 def _resolves(modes: Array, substeps: int, error: float) -> bool:

@@ -96,8 +96,8 @@ class Scarce(Stage):
     others: Sequence[System] = ()
     """Further starts. The folds take turns with them, and the final fit tries all."""
 
-    def _path(self, start: System, records: Sequence[Record]) -> Iterator[tuple[System, float, int]]:
-        """The linear fit, and one for each width: with their costs, and the iterations so far."""
+    def _path(self, start: System, records: Sequence[Record]) -> Iterator[tuple[System, float, int, bool]]:
+        """The linear fit, and one for each width: with their costs, the iterations so far, and `lacks_slopes`."""
         objective = Widening(start, self.keys, tapes(start, records), self.options.window, stable=self.options.stable)
         point, count = objective.first_point(), 0
         for is_candidate in objective.phases():
@@ -111,6 +111,7 @@ class Scarce(Stage):
                     start.with_theta(objective.theta(point.x)),
                     np.nan_to_num(objective.cost(point), nan=np.inf),
                     count,
+                    objective.lacks_slopes,
                 )
 
     def _error(self, held: Sequence[Held]) -> float:
@@ -139,6 +140,6 @@ class Scarce(Stage):
                     next(islice(self._path(start, self.train), best, None))
                     for start in starts[: len(starts) if best else 1]
                 ]
-            system, _, count = min(tried, key=lambda fit: fit[1], default=(self.system, 0, 0))
+            system, _, count, lacks_slopes = min(tried, key=lambda fit: fit[1], default=(self.system, 0, 0, False))
             whole = self._error([Held(system, self.stop or self.train)])
-        return Outcome(system, max(least, whole) if folds else whole, count, held)
+        return Outcome(system, max(least, whole) if folds else whole, count, held, lacks_slopes)

@@ -40,6 +40,7 @@ class Fit(NamedTuple):
     system: System
     steps: Sequence[Step]
     held: Sequence[Held]
+    notes: Sequence[str] = ()
 
 
 def steps_of(name: str, outcomes: Sequence[Outcome], winner: Outcome | None = None) -> list[Step]:
@@ -82,6 +83,15 @@ class _Schedule:
     is_scarce: bool = False
     steps: list[Step] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def note_slopes(self, blocks: Collection[Outputs], kept: Sequence[Outcome]) -> None:
+        if any(outcome.lacks_slopes for outcome in kept):
+            self.notes.append(
+                f"Training of {listed((name for outputs in blocks for name in outputs), 4)} met slopes that are not "
+                "finite, and may have stopped short of the best fit. Look for an equation that overflows or is "
+                "unstable, or start from other parameters."
+            )
 
     def trained(self, graph: Graph, blocks: Collection[Outputs]) -> list[Key]:
         return [key for key, p in declared(graph, blocks).items() if p.trained and key not in self.kept]
@@ -139,6 +149,7 @@ class _Schedule:
             fitted, held = committee.average(stages, outcomes) if committee else (winner.system, winner.held)
             self.steps += steps_of(", ".join(outputs), outcomes, None if committee else winner)
             self.held += held
+            self.note_slopes([outputs], outcomes if committee else [winner])
             values |= {key: fitted.values[key] for key in fitted.parameters}
         return replace(system, values=values)
 
@@ -159,6 +170,7 @@ class _Schedule:
             # Fitted physics may be faster than it was at the start.
             finer = with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)
             if finer.substeps == winner.system.substeps:
+                self.note_slopes(blocks, [winner])
                 return winner.system
             # The ridge counts from the start, so it must stay where it was.
             starts = [replace(start, substeps=finer.substeps) for start in starts] if self.is_scarce else [finer]
@@ -212,4 +224,4 @@ def train(
         if alone and schedule.error(system) > 2 * schedule.error(first):
             system = first
         system = schedule.together(system, joint, untrained)
-    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)])
+    return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)], schedule.notes)

@@ -48,6 +48,8 @@ class Outcome(NamedTuple):
     """The scaled mean squared error of a free run over the stopping records, or else the training records."""
     iterations: int
     held: Sequence[Held] = ()
+    lacks_slopes: bool = False
+    """Whether the trainer met derivatives that are not finite."""
 
 
 def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
@@ -138,7 +140,8 @@ class Stage:
                 best, more = self._follow(objective, best, track(points, self.label, most), stop if is_last else ())
                 count += more
             theta = objective.theta(best.x)
-            outcome = Outcome(system.with_theta(theta), free_run_error(system, theta, stop or train), count)
+            error = free_run_error(system, theta, stop or train)
+            outcome = Outcome(system.with_theta(theta), error, count, lacks_slopes=objective.lacks_slopes)
         if self.tries_looser and objective.level(best) > (1 - _BRISK) * objective.level(start):
             other = replace(self, looseness=LOOSE, tries_looser=False).run()
             return other if MARGIN * other.error < outcome.error else outcome

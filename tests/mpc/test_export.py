@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from calandria.mpc import to_casadi, to_control
 from calandria.plants import Plant
-from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
+from calandria.subnets import ARX, CalandriaError, Dense, Local, Physics, StateSpace
 
 
 def test_the_casadi_function_runs_as_the_model_does_for_every_kind(nonlinear_log):
@@ -40,3 +40,15 @@ def test_the_linearisation_has_the_known_transfer_function(linear_log):
     assert (system.input_labels, system.state_labels, system.dt) == (["FIC-1_PV", "d"], ["y", "d[-1]"], 5)
     assert np.ravel(control.dcgain(system)) == pytest.approx([2.5, -1.5])
     assert np.ravel(system(2j)) == pytest.approx([0.5 / (2j - 0.8), -0.3 / (2j - 0.8) / 2j])
+
+
+def test_a_tank_below_its_overflow_is_linearised_without_it():
+    tank = Physics("q - 0.2 * h - sqrt(max(h - 2, 0))")
+    system = to_control(Plant({"h": tank}, substeps=4).as_designed({"h": 1.0, "q": 0.2}))
+    np.testing.assert_allclose([system.A.item(), system.B.item()], [np.exp(-0.2), 5 * (1 - np.exp(-0.2))], rtol=1e-6)
+
+
+def test_a_point_where_the_model_is_not_defined_is_refused():
+    model = Plant({"y": Physics("log(u)", algebraic=True)}).as_designed({"u": 1.0, "y": 0.0})
+    with pytest.raises(CalandriaError, match="a slope of 'y' is not finite"):
+        to_control(model, at={"u": -1})

@@ -1,3 +1,5 @@
+from itertools import product
+
 import casadi
 import jax
 import jax.numpy as jnp
@@ -90,6 +92,36 @@ def test_operations(name):
         np.testing.assert_allclose(function(x).full().ravel(), expected, rtol=1e-12, atol=1e-12)
 
 
-def test_an_unsupported_operation_is_named():
-    with pytest.raises(StructureError, match="'sort'"):
-        lower(jnp.sort, casadi.SX.sym("x", 3))
+TABLE = np.arange(12.0).reshape(4, 3)
+EDGE_CASES = {
+    "NaN through limits": lambda x: jnp.array([jnp.maximum(jnp.sqrt(x[0]), x[1]), jnp.clip(jnp.log(x[0]), 0, 1)]),
+    "NaN that would cancel": lambda x: jnp.array([x[0] / x[0], jnp.sqrt(x[0]) ** 2, jnp.nan_to_num(x[0] / x[1])]),
+    "filled gathers": lambda x: jnp.append(
+        jnp.take(TABLE[0], x.astype(int)), x.at[np.array([1, 5])].get(mode="fill", fill_value=7.0)
+    ),
+    "matrix lookups": lambda x: jnp.append(
+        jnp.asarray(TABLE)[x.astype(int)], jnp.asarray(TABLE)[x.astype(int), x[::-1].astype(int)]
+    ),
+    "tails of the sigmoid": lambda x: jnp.log(jax.nn.sigmoid(x)) + jax.nn.softplus(20 * x),
+    "integers": lambda x: jnp.array([x.astype(int)[0] // x.astype(int)[1], ~x.astype(int)[0], jnp.round(x[0])]),
+    "primitives of newer JAX": lambda x: jnp.array(
+        [jnp.polyval(TABLE[1], x[0]), jnp.log2(x[0]), jnp.sinc(x[0]), jax.grad(jnp.tanh)(x[0])]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EDGE_CASES)
+def test_edge_cases(name):
+    symbol, points = casadi.SX.sym("x", 2), np.array(list(product([-40, -1, 0, 1, 2.5, 7], repeat=2)))
+    function = casadi.Function("f", [symbol], lower(EDGE_CASES[name], symbol)).map(len(points))
+    expected = float64(lambda points: np.asarray(compiled(jax.vmap(EDGE_CASES[name]))(points)))(points)
+    np.testing.assert_allclose(function(points.T).full().T, expected, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [(jnp.sort, "sort"), (lambda x: x.astype(int) & 3, "and"), (lambda x: x.at[0].apply(jnp.exp), "scatter")],
+)
+def test_an_unsupported_operation_is_named(function, name):
+    with pytest.raises(StructureError, match=f"'{name}'"):
+        lower(function, casadi.SX.sym("x", 3))

@@ -77,13 +77,18 @@ def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[
     """By the group's parameters, flat, and by all values, ``[outputs, values]``."""
     sources = sum(leaf.size for leaf in jax.tree.leaves(parameters)) // len(group.taps)
     jacobian = jax.jacrev if group.width <= max(4, sources // 4) else jax.jacfwd
-    by_parameters, by_taps = jax.vmap(jacobian(group.kernel, argnums=(0, 2)))(
+
+    def kernel(*arguments: Array) -> tuple[Array, Array]:
+        results = group.kernel(*arguments)
+        return results, jnp.isfinite(results)[:, None]
+
+    (by_parameters, by_taps), is_defined = jax.vmap(jacobian(kernel, argnums=(0, 2), has_aux=True))(
         parameters, group.constants, take(values, group.taps)
     )
-    # A square root at zero has no slope that could be used.
-    by_parameters, by_taps = jax.tree.map(lambda d: jnp.where(jnp.isfinite(d), d, 0), (by_parameters, by_taps))
-    by_values = by_taps @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
-    return flat(jnp, by_parameters, (len(group.taps), group.width)).ravel(), by_values.reshape(-1, len(values))
+    # A result that is not finite either makes the cost infinite, or is not used and must not spoil the others' slopes.
+    by_parameters = jnp.where(is_defined, flat(jnp, by_parameters, (len(group.taps), group.width)), 0)
+    by_values = jnp.where(is_defined, by_taps, 0) @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
+    return by_parameters.ravel(), by_values.reshape(-1, len(values))
 
 
 def local_derivatives(

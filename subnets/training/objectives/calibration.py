@@ -157,8 +157,8 @@ class Calibration(Objective):
         self._weights[unread] = np.maximum(np.abs(self._tapes[0].start[unread]), 1) ** -2
         return point
 
-    def spread(self) -> Spread:
-        """At the start, which is taken for the optimum.
+    def spread(self) -> Spread | None:
+        """At the start, which is taken for the optimum. None if the derivatives there are not finite.
 
         Each error is the larger of the usual one and White's, which allows for noise that grows with the signal. Both
         grow with the likeness of neighbouring errors, so that a model that misses for long is not taken to be sure.
@@ -168,7 +168,9 @@ class Calibration(Objective):
         for _ in range(_SETTLING):
             self._eliminated(self.renew(self.at(x)))
         point = self.renew(self.at(x))
-        hessian, _, variance = (np.nan_to_num(part, posinf=0, neginf=0) for part in self._eliminated(point))
+        hessian, _, variance = self._eliminated(point)
+        if not np.isfinite([hessian, variance]).all():
+            return None
         hessian, variance = (
             part * np.outer(self.sizes, self.sizes) + np.diag(self.ridge) for part in (hessian, variance)
         )

@@ -42,6 +42,8 @@ class Point(NamedTuple):
 
 class Objective:
     _short_runs, _is_pinned = True, False
+    lacks_slopes = False
+    """Set by a trainer that met a point where the cost is finite and its derivatives are not."""
 
     def __init__(
         self,

@@ -20,6 +20,8 @@ _RATE = 3e-3
 def _cost_and_gradient(x: Floats, objective: Objective, batches: list[Windows]) -> tuple[float, Floats]:
     parts = [squares(objective.theta(x), objective.program.resident, windows) for windows in batches]
     total, by_theta = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+    if np.isfinite(total) and not np.isfinite(by_theta[objective.free]).all():
+        objective.lacks_slopes = True
     return total + objective.ridge @ x**2, by_theta[objective.free] * objective.sizes + 2 * objective.ridge * x
 
 
@@ -28,7 +30,7 @@ def _renewed(objective: Objective, point: Point) -> list[Windows]:
     return jax.device_put([windows for windows, _ in objective.weighted()])
 
 
-_DIRECTION = optax.chain(optax.zero_nans(), optax.scale_by_adam())
+_DIRECTION = optax.scale_by_adam()
 _direction = compiled(_DIRECTION.update)
 
 
@@ -39,7 +41,10 @@ def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
     for first in range(0, steps, STEPS_PER_POINT):
         x, batches = point.x, _renewed(objective, point)
         for rate in rates[first : first + STEPS_PER_POINT]:
-            direction, state = _direction(_cost_and_gradient(x, objective, batches)[1], state)
+            gradient = _cost_and_gradient(x, objective, batches)[1]
+            if not np.isfinite(gradient).all():
+                return
+            direction, state = _direction(gradient, state)
             x = x - rate * np.asarray(direction)
         point = objective.at(x)
         if not np.isfinite(objective.error(point)):

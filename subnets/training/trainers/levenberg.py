@@ -45,6 +45,7 @@ def levenberg_marquardt(objective: Objective, point: Point) -> Iterator[Point]:
         cost = objective.cost(point)
         hessian, gradient = objective.normal(point)
         if not np.isfinite(hessian.diagonal().sum() + gradient.sum()):
+            objective.lacks_slopes = True
             return
         damping = damping or _FIRST_DAMPING * float(hessian.diagonal().mean()) or 1.0
         for attempt in range(_ATTEMPTS):
