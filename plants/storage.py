@@ -57,7 +57,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "noise": model.noise,
         "sparse": model.sparse,
         "margins": {name: widths.tolist() for name, widths in model._margins.widths.items()},
-        "estimates": {name: doubt._asdict() for name, doubt in model._estimates.doubts.items()},
+        "estimates": {name: doubt.stored() for name, doubt in model._estimates.doubts.items()},
         "envelope": model.envelope.shape and model.envelope.shape._asdict(),
         "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model.verdicts.items()],
         "notes": model.notes,

@@ -43,7 +43,7 @@ def is_nan(x: Any) -> Any:
 
 def _passing_nan(extreme: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """C's `fmax` and `fmin` skip a NaN, and JAX's maximum and minimum return it."""
-    return lambda a, b: extreme(a, b) + only_if(casadi.logic_or(is_nan(a), is_nan(b)), np.nan)
+    return lambda a, b: extreme(a, b) + only_if(is_nan(a), np.nan) + only_if(is_nan(b), np.nan)
 
 
 def _without_slope(x: Any) -> Any:
@@ -175,3 +175,6 @@ SCALE = Operation(operator.mul, is_linear=True)
 DIVIDE_BY_CONSTANT = Operation(operator.truediv, is_linear=True)
 NATURAL_POWER = Operation(operator.pow)
 ROOT_OF_POSITIVE = Operation(casadi.sqrt)
+LIMIT = Operation(casadi.if_else, is_linear=True, absorbs=(0, 1))
+"""``where(x < low, low, x)`` and the like, which pass on a NaN in `x`. Guards behind the limits on a state would
+double the length of a step. An infinite `x` that is limited has no slope either way."""

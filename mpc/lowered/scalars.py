@@ -12,6 +12,7 @@ from . import operations as ops
 from .operations import ELEMENTWISE, Operation
 
 _ADD, _MUL, _DIV, _POW, _SQRT = (ELEMENTWISE[name] for name in ("add", "mul", "div", "pow", "sqrt"))
+_STRICT_COMPARISONS = ELEMENTWISE["lt"], ELEMENTWISE["gt"]
 _LARGE = 1e100  # stands for any finite size, and leaves room for products
 _UNBOUNDED = (-_LARGE, _LARGE)
 # Monotonic in each operand, so that their extremes lie at the corners of their operands' bounds.
@@ -88,4 +89,6 @@ def _special_case(operation: Operation, first: Any, last: Any) -> Operation:
         return ops.NATURAL_POWER
     if operation is _SQRT and _bounds(first)[0] > 0:
         return ops.ROOT_OF_POSITIVE
+    if operation is ops.SELECT and first.operation in _STRICT_COMPARISONS and last in first.operands:
+        return ops.LIMIT
     return operation

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,10 @@ class Doubt(NamedTuple):
     def of(cls, error: float | None, freedom: float, partners: Sequence[str], has_slopes: bool = True) -> "Doubt":
         error = np.inf if error is None else finite(error, "error")
         return cls(error, finite(freedom, "freedom", positive=True), tuple(map(str, partners)), bool(has_slopes))
+
+    def stored(self) -> dict[str, Any]:
+        """The keywords of `of`. `has_slopes` is left out when true, since 0.1.0 would refuse a file with it."""
+        return {key: value for key, value in self._asdict().items() if not (key == "has_slopes" and value)}
 
     def reach(self, coverage: float) -> float:
         return self.error * float(scipy.special.stdtrit(self.freedom, (1 + coverage) / 2))

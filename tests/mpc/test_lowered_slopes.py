@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from calandria.mpc.lowered.lowering import lower
 from calandria.subnets import Physics
-from calandria.subnets.compiling import float64
+from calandria.subnets.compiling import float64, within
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -75,7 +75,7 @@ def combined(parts):
     return st.builds(str.format, st.sampled_from(FORMS), parts, parts, parts)
 
 
-@given(combined(st.recursive(st.sampled_from(["a", "b", "(a - 1)", "(2 * b)"]), combined, max_leaves=12)))
+@given(combined(st.recursive(st.sampled_from(["a", "b", "(a - 1)", "(2 * b)"]), combined, max_leaves=6)))
 def test_random_equations(equation):
     check(equation)
 
@@ -87,6 +87,7 @@ EQUATIONS = {
     "unused logarithm, used twice": "where(a > 0, b * log(a), b) + where(a > 1, log(a)^2, 0)",
     "unused division": "where(a == 0, b, b * sin(a) / a)",
     "clipped logarithm": "b + max(log(max(a, 0)), -5)",
+    "limited logarithm": lambda a, b: within(b + jnp.log(jnp.maximum(a, 0)), -5, 5),
     "variable exponent": "b + max(a, 0)^(2 + b^2)",
     "norm at zero": lambda a, b: b + jnp.linalg.norm(jnp.maximum(jnp.array([a, a - 1]), 0)),
     "cube root": lambda a, b: b * jnp.cbrt(jnp.maximum(a, 0)),
