@@ -19,6 +19,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.core import eval_jaxpr
 from jax.extend import core
 
 from .arrays import Array
@@ -47,7 +48,7 @@ def _jvp(function: Callable[..., Array], arguments: Any, tangents: Any) -> tuple
     value, linear = jax.linearize(function, *arguments)
     traced = jax.make_jaxpr(linear)(*tangents)
     factors = [_finite_or_zero(constant) for constant in traced.consts]
-    [tangent] = jax.core.eval_jaxpr(_with_safe_division(traced.jaxpr), factors, *jax.tree.leaves(tangents))
+    [tangent] = eval_jaxpr(_with_safe_division(traced.jaxpr), factors, *jax.tree.leaves(tangents))
     return value, tangent
 
 

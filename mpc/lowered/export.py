@@ -113,9 +113,9 @@ def to_control(model: Model, *, at: Mapping[str, float] | None = None) -> Any:
     matrices = [slopes[f"jac_{result}_{by}"].full() for result in ("next", "y") for by in "xu"]
     # A signal that is not defined at the point has no slope either, though the derivatives leave it out.
     values = [part.full() for part in exported.function(x.to_numpy(), u.to_numpy())]
-    is_finite = np.isfinite(np.block([[values[0], *matrices[:2]], [values[1], *matrices[2:]]])).all(axis=1)
-    if not is_finite.all():
-        lost = [name for name, ok in zip([*exported.states, *exported.outputs], is_finite, strict=True) if not ok]
+    is_finite = np.isfinite(np.block([[values[0], *matrices[:2]], [values[1], *matrices[2:]]]))
+    rows = zip([*exported.states, *exported.outputs], is_finite, strict=True)
+    if lost := [name for name, row in rows if not row.all()]:
         raise CalandriaError(
             f"The model cannot be linearised at this point: the value or a slope of {listed(dict.fromkeys(lost))} is "
             "not finite. Give at= a point where the equations are defined, with no division by zero and no root or "

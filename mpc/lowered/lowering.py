@@ -11,6 +11,7 @@ from typing import Any
 
 import casadi
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ...subnets.arrays import Array
@@ -41,7 +42,7 @@ def _evaluate(equation: Any, operands: Sequence[Array]) -> list[Array]:
     name, params = equation.primitive.name, equation.params
     if name in _CALLS:
         return _walk(params.get("jaxpr") or params["call_jaxpr"], operands)
-    if any(jax.dtypes.issubdtype(atom.aval.dtype, jax.dtypes.extended) for atom in equation.outvars):
+    if any(jnp.issubdtype(atom.aval.dtype, jax.dtypes.extended) for atom in equation.outvars):
         raise refusal(equation, "for random numbers")
     if all(operand.dtype != object for operand in operands):
         return on_numbers(equation, operands)

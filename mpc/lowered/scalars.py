@@ -64,7 +64,7 @@ def _is_finite_number(x: Scalar) -> bool:
     return not isinstance(x, Node) and math.isfinite(x)
 
 
-def apply(operation: Operation, *operands: Scalar) -> Scalar:
+def apply(operation: Operation, *operands: Any) -> Scalar:
     """The result of an operation: a number if it is known already, and else a node."""
     first, last = operands[0], operands[-1]
     # Most products are with a masked weight. They and their sums leave no trace.
@@ -85,7 +85,7 @@ def _special_case(operation: Operation, first: Any, last: Any) -> Operation:
         return ops.SCALE
     if operation is _DIV and _is_finite_number(last) and last != 0:
         return ops.DIVIDE_BY_CONSTANT
-    if operation is _POW and _is_finite_number(last) and last > 0 and last.is_integer():
+    if operation is _POW and _is_finite_number(last) and last > 0 and last % 1 == 0:
         return ops.NATURAL_POWER
     if operation is _SQRT and _bounds(first)[0] > 0:
         return ops.ROOT_OF_POSITIVE
