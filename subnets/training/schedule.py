@@ -93,6 +93,15 @@ class _Schedule:
                 "unstable, or start from other parameters."
             )
 
+    def note_unmoved(self, start: System, fitted: System, blocks: Collection[Outputs]) -> None:
+        """A root's infinite slope at zero counts as none, so a parameter that starts there under one cannot leave."""
+        own = [key for key in self.trained(start.graph, blocks) if not key[0]]
+        if unmoved := [key[1] for key in own if not (np.any(start.values[key]) or np.any(fitted.values[key]))]:
+            self.notes.append(
+                f"{listed(unmoved)} began at 0 and never moved. Its slope there may be zero or not finite, as under a "
+                "root. Start from another value."
+            )
+
     def trained(self, graph: Graph, blocks: Collection[Outputs]) -> list[Key]:
         return [key for key, p in declared(graph, blocks).items() if p.trained and key not in self.kept]
 
@@ -224,4 +233,5 @@ def train(
         if alone and schedule.error(system) > 2 * schedule.error(first):
             system = first
         system = schedule.together(system, joint, untrained)
+    schedule.note_unmoved(first, system, learners)
     return Fit(system, schedule.steps, [*schedule.held, Held(system, schedule.stop)], schedule.notes)

@@ -174,11 +174,12 @@ def test_after_an_overflow_it_recovers_at_the_next_good_sample(solver):
     assert u == pytest.approx(np.log(1.2) / 0.6, abs=1e-3)
 
 
-def test_a_pump_that_is_off_and_has_no_slope_there_is_started():
-    model = Plant({"head": Physics("(speed^2 / 30 - head) / 5")}).as_designed({"speed": 15.0, "head": 15.0})
+@pytest.mark.parametrize(("curve", "speed"), [("speed^2 / 30", 600**0.5), ("5 * sqrt(speed)", 16)])
+def test_a_pump_that_is_off_and_has_no_usable_slope_there_is_started(curve, speed):
+    model = Plant({"head": Physics(f"({curve} - head) / 5")}).as_designed({"speed": 15.0, "head": 15.0})
     controller = Controller(model, mv={"speed": MV(low=0, high=30)}, cv={"head": CV(setpoint=20)})
     loop = closed_loop(controller, model, steps=60, start={"speed": 0, "head": 0})
-    assert loop.signals["speed"].iloc[-1] == pytest.approx(600**0.5, abs=0.01)
+    assert loop.signals["speed"].iloc[-1] == pytest.approx(speed, abs=0.01)
 
 
 @given(weight=st.sampled_from([0, 1e-12, 1e-8]), ranks=st.permutations([1, 1, 2]), low=st.floats(15.5, 17))

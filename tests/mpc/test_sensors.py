@@ -10,6 +10,7 @@ from calandria.subnets import ARX, Physics
 FAILURES = {
     "at once": (lambda t, y: 0 if t >= 50 else y, Fault.IN_DOUBT),
     "in two steps": (lambda t, y: y if t < 50 else 31 if t == 50 else 0, Fault.IN_DOUBT),
+    "through a filter": (lambda t, y: y * 0.6 ** max(t - 49, 0), Fault.IN_DOUBT),
     "with noise": (lambda t, y: 0.01 * abs(np.sin(t)) if t >= 50 else y, Fault.IN_DOUBT),
     "coarse": (lambda t, y: 0 if t >= 50 else round(2 * y) / 2, Fault.IN_DOUBT),
     "from the start": (lambda t, y: 0, Fault.IN_DOUBT),
@@ -27,6 +28,17 @@ def test_a_failed_transmitter_holds_its_input_and_is_named(controlling, drive, h
     assert run["u"].between(49, 51).all()
     assert (run["mode"][60:] == "standby").all()
     assert [(event.signal, event.fault) for event in run["move"].iloc[-1].events if event.fault] == [("y", fault)]
+
+
+def test_a_coarse_reading_is_frozen_only_if_it_has_shown_more_noise_than_a_flicker(controlling, drive):
+    def run(quantum, frozen_from):
+        def sensor(t, y):
+            return 60 if t >= frozen_from else quantum * round(y / quantum)
+
+        return drive(controlling(), 300, sensor=sensor, load=lambda t: 3 * (t // 40 % 2) * (frozen_from > 300))
+
+    assert "'y' is frozen" in run(0.04, 100)["notes"].iloc[-1]
+    assert set(run(0.25, 1000)["status"]) == {"ok"}
 
 
 def test_a_prediction_that_drifts_to_a_false_reading_does_not_make_it_true():

@@ -39,3 +39,8 @@ def test_slopes_that_overflow_are_reported(trainer, tmp_path):
     model = load(tmp_path / "model.cal")
     assert any("'y' met slopes that are not finite" in note for note in model.notes)
     assert model.estimates().loc["k", "reason"] == "the slopes of the fit are not finite"
+
+
+def test_a_parameter_that_cannot_leave_zero_is_named(linear_log):
+    model = Plant({"y": Physics("sqrt(k) * u + c - 0.2 * y", params={"k": 0.0, "c": 0.0})}).fit(linear_log(100))
+    assert model.notes[0].startswith("'k' began at 0")
