@@ -14,20 +14,27 @@ import pandas as pd
 
 from ..subnets.errors import DataError
 
+# A table has too little prose to tell more code pages apart: left free, the detector takes °C for Thai or Chinese.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
-def decoded(path: Path, encoding: str | None = None) -> str:
-    """A file's text: in the stated `encoding`, or else by its byte-order mark, as UTF-8, or as Windows-1252."""
-    if encoding is None:
-        # Statistical detectors need prose. On a table they take °C for a Chinese character, and UTF-8 for Latin-1.
-        from bs4.dammit import UnicodeDammit
 
-        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+def decoded(path: Path, encoding: str | None = None, notes: list[str] | None = None) -> str:
+    """A file's text, in the stated `encoding` or else in the one that chardet finds among Unicode and Windows-1252."""
+    import chardet
+
+    content = path.read_bytes()
+    found = encoding or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
+        raise DataError("It is not text. Workbooks, Parquet and MATLAB files need their usual file name ending.")
+    if notes is not None and not encoding and found == "Windows-1252":
+        notes.append("The text is read as Windows-1252. If names look garbled, set encoding=, as to cp932 or cp1251.")
     try:
-        return path.read_bytes().decode(encoding)
+        return content.decode(found)
     except LookupError:
-        raise DataError(f"{encoding!r} is not the name of an encoding, as 'utf-8' and 'cp932' are.") from None
+        raise DataError(f"{found!r} is not the name of an encoding, as 'utf-8' and 'cp932' are.") from None
     except UnicodeError as error:
-        raise DataError(f"It is not text in {encoding} ({error}). Find out how it was saved.") from None
+        advice = "Find out how it was saved" if encoding else "Save it as UTF-8, or set encoding= to its own"
+        raise DataError(f"It is not text in {found} ({error}). {advice}.") from None
 
 
 def name_of(function: object) -> str:

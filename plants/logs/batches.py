@@ -10,7 +10,7 @@ import pandas as pd
 from ...subnets.errors import DataError, require_known
 
 BATCH_NAME = re.compile(
-    r"(?i)(batch|lot|run|chargen?|campaign|experiment|exp|trial)"
+    r"(?i)(batch|lot(e|to)?|run|chargen?|campaign|experiment|exp|trial)"
     r"[ _.-]?(id|no\.?|nr\.?|num(ber|mer)?|name|ref|code|#)?"
 )
 _SWITCH = {"0", "1", "on", "off", "yes", "no", "run", "running", "stop", "stopped"}

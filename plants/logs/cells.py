@@ -19,7 +19,8 @@ Texts = Any  # a pandas Series of str
 # What historians, spreadsheets and statistics packages write for no reading. In a column of numbers any other
 # word is one too; these only have to be known where a column or a row holds nothing else.
 MISSING = re.compile(
-    r"(?i)[-–—?*.]+|#[#\w/!?]*|[+-]?(nan|inf(inity)?)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
+    r"(?i)[-–—?*.]+|#[#\w/!?]*"
+    r"|[+-]?(nan|inf(inity)?|1[.,]#\w+)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
     r"|no (data|sample|result|value|lab data)|i/o timeout|(comm|scan) (fail(ure)?|off|timeout)|calc (failed|off)"
     r"|pt created|configure|not connect(ed)?|intf shut|arc off-line|(over|under) ?range|out of serv(ice)?"
     r"|unavailable|unknown"
@@ -80,6 +81,7 @@ RESPELLINGS = {
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d?):?(\d\d)": r"\1-\2-\3 \4:\5",
     r"^(\d\d)([A-Za-z]{3})(\d\d)": r"\1-\2-\3",
     r"^((?:19|20)\d\d-\d\d)$": r"\1-01",
+    r"^([^\x00-@]{3,13})\.?[ -]((?:19|20)\d\d)$": r"1 \1 \2",
     r" (?:de|of|at|à|um) ": " ",
     r"^(\d+:\d\d\S*(?: [AP]M)?),? +(\d+[-./]\S+)$": r"\2 \1",  # the time first
     r"^(?:\w+ )?([A-Za-z]+) +(\d+) (\d+:\S+)(?: [A-Z]+)? (\d{4})$": r"\1 \2 \4 \3",  # the year last, as C writes it

@@ -11,12 +11,12 @@ import pandas as pd
 from ...subnets.arrays import Floats
 from ...subnets.errors import DataError, listed, require_known
 from ..clock import SECONDS_IN, spelt
-from . import stamps
-from .date_parts import date_from_parts, date_parts, with_time_parts
+from . import cells, stamps
+from .date_parts import date_from_parts, with_time_parts
 from .findings import Findings
 from .layout import TIME_NAME
 from .table import Table
-from .values import values_of
+from .values import numbers_of, values_of
 
 # Such as Time, t, elapsed_s, run time and time/min.
 _PLAIN_NAME = re.compile(
@@ -24,8 +24,9 @@ _PLAIN_NAME = re.compile(
     r"|epoch|elapsed|(?P<unsure>ts?|tout|temps|tiempo|tempo|tijd|czas|время|时间|時間))"
     r"([ _/]+(?P<unit>[^\W_]+))?[\d._]*|seconds|minutes|hours"
 )
-_LOOKS_LIKE_A_DATE = r"\d:\d\d|^\d{1,4}[-./ ][^-./ ]{1,12}[-./ ]+\d{2,4}\b"
-_SAMPLE_ROWS = 20_000
+_TIME_OF_DAY = re.compile(r"(?i)(time|(uhr)?zeit|heure|hora|hhmm(ss)?)_*")
+_LOOKS_LIKE_A_DATE = r"\d:\d\d|^\d{1,4}[-./ ][^-./ ]{1,12}[-./ ]+\d{2,4}\b|^\d{4}-?[WQ]\d"
+_FIRST_ROWS, _SAMPLE_ROWS = 200, 20_000
 
 
 @dataclass(frozen=True)
@@ -67,90 +68,126 @@ def clocks_of(table: Table) -> list[TableClock]:
     return clocks
 
 
+def _is_plain(name: str) -> bool:
+    """Whether a name says "time" and no more, apart from a unit."""
+    match = _PLAIN_NAME.fullmatch(name)
+    return match is not None and (match["unit"] or "s").lower() in SECONDS_IN
+
+
+def _is_even(steps: Floats) -> bool:
+    """Whether most of a clock's steps are the same."""
+    usual = np.median(steps) if len(steps) else 0
+    return bool(usual and np.isclose(steps, usual, rtol=0.01, atol=0).mean() > 0.75)
+
+
 def _candidates(table: Table) -> list[str]:
     """The columns that could be the clock, the likeliest first."""
-
-    def rank(name: str) -> tuple[bool, bool, bool]:
-        return table.kinds[name] != "date", table.kinds[name] != "clock", not _PLAIN_NAME.fullmatch(name)
-
     names = [name for name, kind in table.kinds.items() if kind in ("date", "clock") or _is_numeric_time(table, name)]
     paired = {other for name in names for other in _columns(table, name)[1:]}
-    return sorted((name for name in names if name not in paired), key=rank)
+    names = [name for name in names if name not in paired]
+    head = replace(table, body=table.body.iloc[:_FIRST_ROWS], findings=Findings())
 
+    def ticks_evenly(name: str) -> bool:
+        try:
+            index: Any = _read(head, name).index.dropna()
+        except DataError:
+            return False
+        return _is_even(np.diff(index.unique().asi8))
 
-def _numbers(table: Table, name: str) -> Floats | None:
-    """A column's numbers, if it has any. Trying leaves no findings."""
-    try:
-        values = values_of(table.body[name], name, replace(table, findings=Findings(), units=dict(table.units)))
-    except DataError:
-        return None
-    return None if values.dtype == object or np.isnan(values).all() else values
+    def rank(name: str) -> tuple[bool, ...]:
+        kind = table.kinds[name]
+        is_date = kind == "date" or len(_columns(table, name)) > 1
+        return is_date, kind == "clock", _is_plain(name), ticks_evenly(name), bool(TIME_NAME.search(name))
+
+    return sorted(names, key=rank, reverse=True) if len(names) > 1 else names
 
 
 def _is_numeric_time(table: Table, name: str) -> bool:
-    """Whether its name says so; or it holds dates, and either its name hints at that or it comes first unnamed."""
-    match, unit = _PLAIN_NAME.fullmatch(name), table.units[name].lower()
-    is_first = name == table.body.columns[0]
-    is_named = match is not None and (match["unit"] or "s").lower() in SECONDS_IN
-    is_hinted = TIME_NAME.search(name) or re.match("(?i)y+m+d+", name) or (is_first and name.startswith("column"))
-    if table.kinds[name] != "number" or not (is_named or is_hinted):
+    """Whether a column of numbers is a clock, by its name and by the way it runs."""
+    is_first, is_plain, unit = name == table.body.columns[0], _is_plain(name), table.units[name].lower()
+    is_hinted = is_plain or bool(TIME_NAME.search(name) or re.match("(?i)y+m+d+", name))
+    if table.kinds[name] != "number" or not (is_first or is_hinted):
         return False
-    if (values := _numbers(table, name)) is None:
-        return is_named and is_first and table.body[name].count() > 0  # so that its fault is reported
+    if (values := numbers_of(table, name)) is None:
+        return is_plain and is_first and table.body[name].count() > 0  # so that its fault is reported
     known = values[np.isfinite(values)]
     steps = np.diff(known)
-    # It may start again, for each batch or each tag.
     is_one_way = steps.any() and max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95
-    starts_again = len(steps) > 0 and (steps > 0).mean() > 0.6 and (known[1:][steps < 0] == known[0]).all()
-    if stamps.holds_dates(known, name) and (is_one_way or not name.startswith("column")):
+    # It rises, though it may start again for each batch or each tag.
+    rises = len(steps) > 0 and (steps > 0).mean() > 0.6 and (known[1:][steps < 0] == known[0]).all()
+    if (is_hinted or (is_one_way and not unit and _is_even(steps[steps != 0]))) and stamps.holds_dates(known, name):
         return True
-    if match is None or not is_named:
-        return False
+    if name.startswith("column"):  # in a file with no header
+        return bool(is_one_way and stamps.holds_dates(known, name))
+    if not is_plain:  # such as Culture time (h), and unlike Residence time (min)
+        return bool(is_hinted and unit in SECONDS_IN and rises and known[0] == 0)
+    match: Any = _PLAIN_NAME.fullmatch(name)
     if not match["unsure"]:
-        return bool(is_first or is_one_way or starts_again)
+        return bool(is_first or is_one_way or rises)
     # T and Ts may be temperatures.
     if unit or match["unit"]:
         return not unit or unit in SECONDS_IN
-    is_even = is_one_way and np.ptp(steps) < 0.1 * abs(steps.mean())
-    return bool(is_even or (name.islower() and (is_one_way or starts_again)))
+    return bool((is_one_way and np.ptp(steps) < 0.1 * abs(steps.mean())) or (name.islower() and (is_one_way or rises)))
+
+
+def _holds_bare_dates(table: Table, name: str) -> bool:
+    """Whether a column has dates with no time of day, or with midnight throughout."""
+    sample = table.body[name].iloc[:_SAMPLE_ROWS].dropna()
+    if table.kinds[name] == "number":
+        values = numbers_of(table, name)
+        is_whole_days = values is not None and np.nanmax(values) < 3e7 and not np.nanmax(values % 1)
+        return values is not None and is_whole_days and stamps.holds_dates(values, name)
+    text = sample.astype("str")
+    is_bare = ~cells.found(text, r"\d:\d\d") | cells.found(text, r"(^|\D)(0?0:00(:00)?|12:00(:00)? AM)$")
+    return table.kinds[name] == "date" and bool(is_bare.all())
+
+
+def _time_of_day(table: Table, name: str) -> Floats | None:
+    """The seconds since midnight, if a column holds such times."""
+    if table.kinds[name] == "clock":
+        return stamps.durations(table.body[name].astype("str").str.strip())
+    is_named = table.kinds[name] == "number" and _TIME_OF_DAY.fullmatch(name) and not table.units[name]
+    values = numbers_of(table, name) if is_named else None
+    return None if values is None else stamps.time_of_day_in_numbers(values)
 
 
 def _columns(table: Table, name: str) -> list[str]:
-    """A date that has no time of day takes it from another column, the nearest."""
-    if table.kinds[name] != "date":
-        return [name]
-    sample = table.body[name].iloc[:_SAMPLE_ROWS].astype("str")
-    if (
-        sample.str.contains(r"\d:\d\d").any()
-        and not sample.dropna().str.contains(r"0:00(?::00)?$|12:00(?::00)? AM$").all()
-    ):
-        return [name]
+    """A date that has no time of day takes it from another column: one that is named so, or else the nearest."""
     names = list(table.kinds)
-    times = [other for other in names if table.kinds[other] == "clock"]
-    return [name, *sorted(times, key=lambda other: abs(names.index(other) - names.index(name) - 0.25))[:1]]
+    times = [other for other in names if table.kinds[other] == "clock" or _time_of_day(table, other) is not None]
+    if not times or name in times or not _holds_bare_dates(table, name):
+        return [name]
+
+    def distance(other: str) -> tuple[bool, float]:
+        return not _TIME_OF_DAY.fullmatch(other), abs(names.index(other) - names.index(name) - 0.25)
+
+    return [name, min(times, key=distance)]
 
 
 def _read(table: Table, name: str) -> TableClock:
     columns, column, notes = _columns(table, name), table.body[name], table.findings.notes
-    if table.kinds[name] == "number" and (values := values_of(column, name, table)).dtype != object:
+    kinds = [table.kinds[name] for name in columns]
+    if kinds[0] == "number" and (values := values_of(column, name, table)).dtype != object:
         try:
             index = stamps.numeric(values, name, table.units[name], notes)
         except DataError as error:
-            raise DataError(
-                f"{error}{table.options.advice(time='Set time= to another column, or to false.')}"
-            ) from None
-    elif table.kinds[name] not in ("date", "clock"):
+            advice = table.options.advice(time="Set time= to another column, or to false.")
+            raise DataError(f"{error}{advice}") from None
+    elif kinds[0] not in ("date", "clock") or not column.count():
         raise DataError(f"The column {name!r} holds no times that can be read, in any usual way to write them.")
     elif pd.api.types.is_datetime64_any_dtype(column) and len(columns) == 1:
         index = pd.DatetimeIndex(column).as_unit("us")
-    elif table.kinds[name] == "clock":
+    elif kinds[0] == "clock":
         index = stamps.times_of_day(column.astype("str").str.strip())
     else:
         text: Any = column.astype("str").str.strip()
-        if len(columns) > 1:
+        if kinds == ["date", "clock"]:  # together, since a continuous clock tells the order of day and month
             text = text.str.replace(r"[ T]\d+:00(:00)?( AM)?$", "", regex=True)
             text += " " + table.body[columns[1]].astype("str").str.strip()
         index = stamps.dates(text, table.options.dayfirst, notes)
+    if len(columns) > 1 and "number" in kinds:
+        index = index + stamps.elapsed(np.asarray(_time_of_day(table, columns[1])))
+        notes.append(f"{columns[1]!r} is read as the time of day.")
     index, parts = with_time_parts(index, table, columns)
     return TableClock([*columns, *parts], index, [])
 
@@ -216,12 +253,16 @@ def _with_signals(clocks: Sequence[TableClock], table: Table) -> list[TableClock
 
 def _require_no_unread_dates(table: Table) -> None:
     """Numbering the rows of a log that has dates would hide its gaps and its sample time."""
+    if sum(cells.kind(name) == "date" for name in table.kinds) > len(table.kinds) / 2:
+        raise DataError("Its dates run along the header. Transpose it, or set time=false to number the rows.")
     for name, kind in table.kinds.items():
-        sample = table.body[name].iloc[:200].dropna().astype("str") if kind in ("text", "number") else pd.Series()
+        sample = (
+            table.body[name].iloc[:_FIRST_ROWS].dropna().astype("str") if kind in ("text", "number") else pd.Series()
+        )
         if sample.nunique() < 2:
             continue
         if kind == "number":
-            is_dated = stamps.DATE_NAME.search(name) and not date_parts(table)
+            is_dated = stamps.DATE_NAME.search(name) and not date_from_parts(table)
         else:
             pattern = r"\d.*\d" if _PLAIN_NAME.fullmatch(name) or TIME_NAME.search(name) else _LOOKS_LIKE_A_DATE
             is_dated = sample.str.contains(pattern).mean() > 0.5
@@ -235,8 +276,9 @@ def _require_no_unread_dates(table: Table) -> None:
 def _without_time_column(table: Table) -> list[TableClock]:
     """The clock from columns of years, months and days; or from the header's sample time; or row numbers."""
     names, rows = list(table.body), len(table.body)
-    if parts := date_parts(table):
-        index, finer = with_time_parts(date_from_parts(table, parts), table, parts)
+    if dated := date_from_parts(table):
+        index, parts = dated
+        index, finer = with_time_parts(index, table, parts)
         return [TableClock([*parts, *finer], index, [name for name in names if name not in (*parts, *finer)])]
     if not table.steps:
         return [TableClock([], pd.RangeIndex(rows), names)]
@@ -244,7 +286,7 @@ def _without_time_column(table: Table) -> list[TableClock]:
     clocks = []
     for name, step in table.steps.items():
         # The column under the statement is a clock if it counts from zero in such steps.
-        values = _numbers(table, name) if name else None
+        values = numbers_of(table, name) if name else None
         known = np.zeros(0) if values is None else step.unit * values[np.isfinite(values)]
         if name and values is not None and len(known) > 1 and np.isclose(np.median(np.diff(known)), step.seconds, 0.01):
             clocks.append(TableClock([name], stamps.elapsed(step.unit * values), []))

@@ -9,9 +9,16 @@ import pandas as pd
 from ...subnets.arrays import Floats
 from . import stamps
 from .table import Table
+from .values import numbers_of
 
 # MM is the month, and mm the minute.
-_DATE_PARTS = (r"(?i)year|yr|yy(yy)?|jahr", r"MM|(?i:month|mon?|monat)", r"(?i)day|dd?|dy|tag")
+_DATE_PARTS = {
+    r"(?i)year|yr|yy(yy)?|jahr": (0, 2200),
+    r"MM|(?i:month|mon?|monat)": (1, 12),
+    r"(?i)day|dd?|dy|tag": (1, 31),
+    r"(?i)doy|day[ _]?of[ _]?year|j(ulian)?[ _]?day": (1, 367),
+}
+"""The range of each."""
 _TIME_PARTS = {
     r"(?i)hours?|hh|hr|stunde": (3600, 24),
     r"mm|(?i:minutes?|min|mn|mi)": (60, 59),
@@ -21,29 +28,30 @@ _TIME_PARTS = {
 """The seconds in each, and its highest value."""
 
 
-def _numbers(table: Table, name: str) -> Floats:
-    return pd.to_numeric(table.body[name], errors="coerce").to_numpy(float)
-
-
 def _named(table: Table, pattern: str, low: float, high: float) -> str | None:
     """The column of that name, if its numbers are in that range."""
     for name, kind in table.kinds.items():
-        if kind == "number" and re.fullmatch(pattern, name):
-            values = _numbers(table, name)
-            if np.isfinite(values).any() and not ((values < low) | (values > high)).any():
-                return name
+        values = numbers_of(table, name) if kind == "number" and re.fullmatch(pattern, name) else None
+        if values is not None and low <= np.nanmin(values) <= np.nanmax(values) <= high:
+            return name
     return None
 
 
-def date_parts(table: Table) -> list[str]:
-    """The columns of the year, the month and the day, if there are all three."""
-    ranges = ((0, 2200), (1, 12), (1, 31))
-    names = [_named(table, pattern, *limits) for pattern, limits in zip(_DATE_PARTS, ranges, strict=True)]
-    return [name for name in names if name] if all(names) else []
+def date_from_parts(table: Table) -> tuple[pd.DatetimeIndex, list[str]] | None:
+    """The dates in columns of year, month and day, or of year and day of the year; and the names of those columns."""
+    year, month, day, day_of_year = (_named(table, pattern, *limits) for pattern, limits in _DATE_PARTS.items())
+    if year and month and day:
+        days = stamps.days(*(_numbers(table, name) for name in (year, month, day)))
+        return stamps.dated(86400 * days), [year, month, day]
+    if year and day_of_year:
+        ones = np.ones(len(table.body))
+        days = stamps.days(_numbers(table, year), ones, ones) + _numbers(table, day_of_year) - 1
+        return stamps.dated(86400 * days), [year, day_of_year]
+    return None
 
 
-def date_from_parts(table: Table, parts: Sequence[str]) -> pd.DatetimeIndex:
-    return stamps.dated(86400 * stamps.days(*(_numbers(table, name) for name in parts)))
+def _numbers(table: Table, name: str) -> Floats:
+    return np.asarray(numbers_of(table, name), float)
 
 
 def with_time_parts(index: pd.Index, table: Table, used: Sequence[str]) -> tuple[pd.Index, list[str]]:

@@ -17,7 +17,7 @@ from ...subnets.errors import DataError, listed, require_known
 from ..files import decoded
 from . import cells
 from .header import read_header
-from .layout import usual_kind
+from .layout import TIME_NAME, usual_kind
 from .options import Options
 from .table import Table, named_table, require_size
 from .text import Section, text_sections
@@ -36,7 +36,7 @@ def read_sections(path: Path, options: Options, notes: list[str]) -> list[Sectio
     if ending in (".parquet", ".pq", ".mat"):
         table = _matlab(path, options) if ending == ".mat" else _parquet(path, options)
         return [Section(1, "", len(table.body), lambda: table)]
-    return text_sections(decoded(path, options.encoding), options)
+    return text_sections(decoded(path, options.encoding, notes), options)
 
 
 def _duration(seconds: float) -> str:
@@ -149,7 +149,7 @@ def _variables(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _matlab(path: Path, options: Options) -> Table:
-    """The longest vectors, and the columns of matrices of their length. A scalar such as Ts gives the sample time."""
+    """The vectors and matrices that are as long as the time, or else the longest. A scalar Ts is the sample time."""
     import scipy.io
 
     try:
@@ -168,7 +168,8 @@ def _matlab(path: Path, options: Options) -> Table:
             "It holds no vectors of numbers. Tables, timetables and other objects can only be read by MATLAB: save "
             "their columns as vectors, or use writetable."
         )
-    rows = max(max(array.shape) for array in arrays.values())
+    times = [array for name, array in arrays.items() if array.ndim == 1 and TIME_NAME.fullmatch(name)]
+    rows = max(max(array.shape) for array in times or arrays.values())
     require_size(rows, sum(array.size // rows for array in arrays.values()))
     columns = {}
     for name, array in arrays.items():

@@ -18,7 +18,9 @@ _NAME_LABEL = re.compile(r"(?i)\W*(tag|signal|variable|channel)?[ _]?(name|tag)s
 _UNIT_LABEL = re.compile(r"(?i)\W*(\w+[ _.]+)?(units?|einheit|uom)([ _]label)?\W*")
 # What a second row of names says of the tag above it.
 _READING = re.compile(r"(?i)value|val|wert")
-_ATTRIBUTE = re.compile(r"(?i)value|val|wert|set ?point|output|mode|pv|sp|op|out|mv|istwert|sollwert|quality|status")
+_ATTRIBUTE = re.compile(
+    r"(?i)value|val|wert|set ?point|output|mode|pv|sp|op|out|mv|istwert|sollwert|mesure|consigne|sortie|quality|status"
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Header:
     skipped: int = 0
     """Rows that are neither names nor units."""
     title: str = ""
-    """The last line above the names that is a single cell."""
+    """The last line above the data that is a single cell."""
 
 
 def read_header(above: Sequence[Row], kinds: Sequence[Kind], given: Sequence[str] | None = None) -> Header:
@@ -45,7 +47,7 @@ def read_header(above: Sequence[Row], kinds: Sequence[Kind], given: Sequence[str
     split = [(name, "") if is_bare_flag(split_unit(name)[1]) else split_unit(name) for name in names]
     # Flow (kg/h) and Flow (t/h) need their units to tell them apart.
     spellings = Counter(bare for bare, _ in dict(zip(names, split, strict=True)).values())
-    titles = [row[0].strip("[]#*= ") for row in block.rows[:best] if row[0] and not any(row[1:])]
+    titles = [row[0].strip("[]#*= ") for row in block.rows if row[0] and not any(row[1:])]
     return Header(
         [bare if spellings[bare] == 1 else name for name, (bare, _) in zip(names, split, strict=True)],
         [own or unit for (_, own), unit in zip(split, units, strict=False)],

@@ -12,7 +12,7 @@ from . import cells
 from .cells import VALUES, Kind
 
 WHITESPACE = " "
-TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|epoch|elapsed|^ts?$")
+TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|fecha|horodat|epoch|elapsed|^(?-i:ts?|TS)$")
 _BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]")
 UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.{0,4}[%°º³²µ℃].{0,5}|\w{1,5}(/\w{1,4})+|-|units?:?|deg ?[cf]?|pct"
@@ -48,9 +48,9 @@ def find_separator(lines: Sequence[str]) -> str:
     for separator in ("\t", ";", "|", ",", WHITESPACE):
         rows = split(body, separator)
         if sum(len(row) > 1 for row in rows) > len(rows) / 2:
-            if separator in "\t;|" and not any(
-                "," in cell and cells.kind(cell) == "text" for cell in rows[len(rows) // 2]
-            ):
+            has_commas = "," in filled[0] or separator not in filled[0]
+            has_commas &= any("," in cell and cells.kind(cell) == "text" for cell in rows[len(rows) // 2])
+            if separator in "\t;|" and not has_commas:
                 return separator
             shares[separator] = _share_of_values(rows)
     whole = _share_of_values([[line.strip()] for line in body])

@@ -11,10 +11,9 @@ import pandas as pd
 from ...subnets.arrays import Floats, Ints
 from ...subnets.errors import DataError, listed
 from .batches import BATCH_NAME, label_text
-from .flags import flags_of_rows
+from .flags import flag_columns, flags_of_rows
 from .joining import joined
-from .layout import TIME_NAME
-from .quality import flag_word
+from .layout import TIME_NAME, UNIT
 from .table import Table, require_size
 from .units import same_unit
 from .values import DamagedColumn, readings_of
@@ -27,6 +26,7 @@ _TAG = re.compile(
 _ID = re.compile(r"(?i).*((\b|_)(id|no|nr|number|index|channel|tag|sensor|node|device|station)|(?-i:I[Dd]|Index))")
 _VALUE = re.compile(r"(?i)_?((tag|var|num|int|float|string)[ _]?)?(value|val)(_\w+)?|reading|result|wert")
 _UNIT = re.compile(r"(?i)(eng(ineering)?[ _]?)?units?([ _]of[ _]measure\w*)?|uom|einheit")
+_TAG_CELL = re.compile(r"[^\W\d]\S*(\d|[._:]\w)\S*")
 _LEAST_DISORDER = 0.1  # the share of the rows that must break the order of time, for a key to be needed
 
 
@@ -75,8 +75,8 @@ def _keys_by_time(body: pd.DataFrame, time: Ints, candidates: Sequence[str], wit
 
 
 def _key_by_turns(body: pd.DataFrame, candidates: Sequence[str], table: Table) -> list[str]:
-    """For tags that are logged in turn, each at its own times: the one value jumps about, but not within a tag."""
-    numbers = [name for name in body if table.kinds[name] == "number" and not flag_word(name)]
+    """For tags logged in turn at times of their own: they look like tags, or the value jumps only between them."""
+    numbers = [name for name in body if table.kinds[name] == "number"]
     if len(numbers) != 1 or not candidates:
         return []
     values = pd.to_numeric(body[numbers[0]].astype("str").str.replace(",", "."), errors="coerce")
@@ -84,7 +84,7 @@ def _key_by_turns(body: pd.DataFrame, candidates: Sequence[str], table: Table) -
         groups = _groups(body, [name])
         if (np.diff(groups) != 0).mean() > 0.3:
             jumps = values.diff().abs()[np.diff(groups, prepend=0) != 0].median()
-            if values.groupby(groups).diff().abs().median() < 0.25 * jumps:
+            if _holds_tags(body[name]) or values.groupby(groups).diff().abs().median() < 0.25 * jumps:
                 return [name]
     return []
 
@@ -96,22 +96,21 @@ def _is_whole(column: Any) -> bool:
 def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable | None:
     """The roles of the columns beside the clock, if it is a long table."""
     names = [name for name in body if table.kinds[name] not in ("date", "clock")]
-    flags = [name for name in names if flag_word(name) and name.lower() != "q"]
+    flags = flag_columns(body[[name for name in names if not _VALUE.fullmatch(name)]])
+    if len(names) - len(flags) < 2:  # too few for a tag and a value
+        return None
     unit = next((name for name in names if _UNIT.fullmatch(name) and _holds_units(body[name])), None)
     batch = next((name for name in names if BATCH_NAME.fullmatch(name)), None)
     named_values = [name for name in names if _VALUE.fullmatch(name)]
     others = [name for name in names if name not in (*flags, unit, batch, *named_values)]
-    is_pair = len(others) + len(named_values) == 2
+    # Of two columns of numbers, one may be the tag's. In batches or sections, it is rather one of their constants.
+    is_one_run = isinstance(index, pd.DatetimeIndex) and not table.restarts
+    is_pair = len(others) + len(named_values) == 2 and (is_one_run or named_values)
     words = [name for name in others if table.kinds[name] == "text"]
-    codes = [
-        name
-        for name in others
-        if table.kinds[name] == "number"
-        and (_ID.fullmatch(name) or (is_pair and named_values))
-        and _is_whole(body[name])
-    ]
-    # A tag's name is a better key than its description, and either is better than its number.
-    words.sort(key=lambda name: (not _TAG.fullmatch(name), name.lower().endswith("id")))
+    numbers = [name for name in others if table.kinds[name] == "number" and (is_pair or _ID.fullmatch(name))]
+    codes = [name for name in numbers if _is_whole(body[name])]
+    # A tag's name is a better key than its description or its unit, and any of them is better than its number.
+    words.sort(key=lambda name: (not _TAG.fullmatch(name), name.lower().endswith("id"), not _holds_tags(body[name])))
     tags = [name for name in (*words, *codes) if _TAG.fullmatch(name)][:1] if named_values else []
     repeating = [name for name in (*words, *codes) if 1 < body[name].nunique() <= len(body) / 2]
     if not tags and not repeating:
@@ -120,17 +119,27 @@ def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable |
     time, within = np.asarray(index.asi8), [batch] if batch else []  # pyright: ignore[reportAttributeAccessIssue]
     words = [name for name in words if name in repeating]
     keys = _keys_by_time(body, time, words, within) or _keys_by_time(body, time, repeating, within)
-    keys = keys or tags or _key_by_turns(body[names], words, table)
+    keys = keys or tags or _key_by_turns(body[others + named_values], words, table)
     if not keys:
         return None
     if tags and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
         keys = [*keys, *tags]
     groups = _groups(body, keys)
-    values = named_values or _value_columns(body, [name for name in others if name not in keys], groups, table)
+    unit = unit or next((name for name in words if name not in keys and _all_match(body[name], UNIT)), None)
+    values = named_values or _value_columns(body, [name for name in others if name not in (*keys, unit)], groups, table)
     is_in_blocks = np.count_nonzero(np.diff(groups)) == groups.max()
     if not values or (isinstance(index, pd.TimedeltaIndex) and is_in_blocks and len(values) > 1 and not named_values):
         return None  # batches, one below the other
     return LongTable([name for name in names if name in keys], values, flags, unit, batch)
+
+
+def _all_match(column: Any, pattern: re.Pattern[str]) -> bool:
+    return all(pattern.fullmatch(str(cell).strip()) for cell in column.dropna().unique())
+
+
+def _holds_tags(column: Any) -> bool:
+    """Names such as TT1 or tank.level, unlike states, descriptions and units."""
+    return _all_match(column, _TAG_CELL) and not _all_match(column, UNIT)
 
 
 def _holds_units(column: Any) -> bool:
@@ -149,8 +158,10 @@ def _value_columns(body: pd.DataFrame, names: Sequence[str], groups: Ints, table
 
 def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) -> pd.DataFrame:
     """One column for each tag. A stamp that a tag repeats stays repeated."""
-    table.findings.notes.append(f"It is a long table, with its tags in {listed(long.keys)}.")
-    is_bad = flags_of_rows(long.flags, body, table)
+    is_bad, applied = flags_of_rows(long.flags, body, table)
+    unused = [name for name in body if name not in (*long.keys, *long.values, *applied, long.unit, long.batch)]
+    note = f"It is a long table, with its tags in {listed(long.keys)}."
+    table.findings.notes.append(f"{note} Passed over: {listed(unused, 6)}." if unused else note)
     columns = {name: body[name] for name in long.values}
     if all(map(_VALUE.fullmatch, columns)):  # one for each type of value, or the same value as text
         first, *others = (column.astype(object) if len(columns) > 1 else column for column in columns.values())
@@ -172,13 +183,10 @@ def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) 
                 table.findings.unread.append(name)
                 continue
             try:
-                if is_bad is not None and is_bad[rows].all():
+                if is_bad[rows].all():
                     raise DamagedColumn(f"No reading of {name!r} is flagged good.")
                 table.units[name] = _unit(body[long.unit].iloc[rows], name) if long.unit else table.units[source]
-                signals[name] = (
-                    rows,
-                    readings_of(column.iloc[rows], name, table, None if is_bad is None else is_bad[rows]),
-                )
+                signals[name] = rows, readings_of(column.iloc[rows], name, table, is_bad[rows])
             except DamagedColumn as error:
                 table.findings.damaged[name] = str(error)
     if not signals:

@@ -6,7 +6,7 @@ as a log. The other functions apply them to whole columns.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -15,13 +15,16 @@ from .cells import MAX_READING
 
 Flag = str | float
 
-_GOOD = re.compile(r"(?i)(opc_quality_)?good.*|g|ok|valid|normal|true|yes|gut|bon(ne)?|buen[oa]")
+_GOOD = re.compile(r"(?i)(opc_quality_)?good.*|g|ok|valid|normal|true|yes|gut|bon(ne)?|bue?n[oa]|buon[oa]|bo[am]|goed")
 _BAD = re.compile(
     r"(?i).*(bad|uncertain|questionable|doubtful|suspect|invalid|fail|fault|error|stale|timeout|missing).*"
     r"|[bdeimnqsux?]|nok|false|no|schlecht|mauvaise?|mal[oa]"
 )
+_VERDICT = re.compile(r"(?i)(opc_quality_)?(good|bad|uncertain|questionable).*|gut|schlecht|[gbuq]")
+OPC_DA = {*range(36), *range(64, 92), *range(192, 196), *range(216, 220)}  # bad, uncertain, good and overridden
 _WORD = (
-    r"(?P<word>(?:opc|data)?[ _]?(?:quality|qualität|qualité|qual|status)(?:[ _]?(?:code|flag))?"
+    r"(?P<word>(?:opc|data)?[ _]?(?:qual(?:ity|ität|ité|ità|idade)?|calidad|güte|kwaliteit|kvalitet|status)"
+    r"(?:[ _]?(?:code|flag))?"
     r"|(?:is)?[ _]?(?:valid|good)|validity|(?:qc[ _]?)?flags?|q[acf]?)"
 )
 _BARE = re.compile(rf"(?i)_?{_WORD}(?:[._ ]?\d*)_*")
@@ -30,11 +33,11 @@ _BEFORE = re.compile(rf"(?i){_WORD}[\W_]+(?:of )?(?P<stem>.+?)[)\]]?")
 _READING = r"[\W_]*(value|val|pv|cv|v|wert)\W?"
 _TIME = re.compile(r"(?i)_?(date ?)?(time ?(stamp)?|date|ts?)( ?[(\[].*)?")
 
-_NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(3, 10) for decimals in range(4)]
+_NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(3, 11) for decimals in range(4)]
 # Compared in single precision, in which many loggers store them.
 _NEGATIVE_CODES = -np.array([*_NINES, 99.9, 99.99, 999.25, 6999, 7999, 8888, 2**15 - 1, 2**15, 2**31], np.float32)
 # These are also plausible readings, so they need the other readings to speak against them.
-_DOUBTFUL_CODES = np.array([*_NINES, -99, 2**15 - 1, 2**16 - 1, 2**31, 2**32], np.float32)
+_DOUBTFUL_CODES = np.array([*_NINES, -99, -3276.8, 3276.7, 6553.5, 2**15 - 1, 2**16 - 1, 2**31, 2**32], np.float32)
 _CODES = np.concatenate([_NEGATIVE_CODES, _DOUBTFUL_CODES])
 
 
@@ -65,6 +68,17 @@ def is_good(flag: Flag | None, *, zero_is_good: bool = False) -> bool:
     if 0 < code < 2**16:  # the upper byte of an OPC DA code is the vendor's own
         return 128 <= code < 256 or code & 0xC0 == 0xC0
     return 0 < code < 2**30
+
+
+def says_quality(flags: Collection[Flag]) -> bool:
+    """Whether the distinct cells of a column can only be quality flags: Good and Bad, G and B, or OPC DA's codes."""
+    words = [str(flag).strip() for flag in flags]
+    codes = set(map(flag_code, words))
+    if None not in codes:
+        return 192 in codes and codes <= OPC_DA
+    verdicts = [word for word in words if _VERDICT.fullmatch(word)]
+    # A letter may be anything, unless all the cells are such verdicts.
+    return any(is_good(word) and (len(word) > 1 or verdicts == words) for word in verdicts)
 
 
 def flag_word(name: str) -> str | None:
@@ -104,13 +118,13 @@ def is_sentinel(value: float, low: float = math.nan, high: float = math.nan) -> 
 
     A size of 1e30 or more always is one. A negative code, such as -9999, -999.25 or -32768, is one unless the real
     readings come within a tenth of it. The codes that could well be readings, such as 9999, 32767 or -99, are
-    sentinels only at more than three times the size of any real reading.
+    sentinels only at more than three times the size of any real reading, or if they alone are negative.
     """
     if abs(value) >= MAX_READING:
         return True
     if np.float32(value) in _NEGATIVE_CODES:
         return not low <= 0.9 * value
-    return np.float32(value) in _DOUBTFUL_CODES and abs(value) > 3 * max(abs(low), abs(high))
+    return np.float32(value) in _DOUBTFUL_CODES and (value < 0 <= low or abs(value) > 3 * max(abs(low), abs(high)))
 
 
 def sentinels(values: Floats) -> Flags | None:
@@ -127,22 +141,23 @@ def sentinels(values: Floats) -> Flags | None:
     return found if found.any() else None
 
 
-def good_flags(counts: Mapping[Flag, int], word: str) -> list[Flag] | None:
-    """Those of a column's flags that say good, or None if they follow no convention that is known.
+def good_flags(flags: Collection[Flag], word: str) -> list[Flag] | None:
+    """Those of a column's distinct `flags` that say good, or None if they follow no convention that is known.
 
-    `counts` has the number of cells for each distinct flag, and `word` is the `flag_word` of the column's name.
+    `word` is the `flag_word` of the column's name.
     """
-    codes = {flag_code(flag) for flag in counts}
-    if None in codes:
-        words = [str(flag) for flag in counts]
+    codes = {flag: code for flag in flags if (code := flag_code(flag)) is not None}
+    if len(codes) < len(flags):
+        words = [str(flag).strip() for flag in flags]
         # A column that is filled only where something is wrong has no word for good.
         is_known = any(map(_GOOD.fullmatch, words)) or all(map(_BAD.fullmatch, words))
-        return [flag for flag in counts if is_good(flag)] if is_known else None
-    whole = {code for code in codes if code is not None}
-    if whole & {128, 192, 216}:
-        return [flag for flag in counts if is_good(flag) and flag_code(flag) != 1]
+        return [flag for flag in flags if is_good(flag)] if is_known else None
+    whole = set(codes.values())
+    # OPC HDA and some vendors put bits of their own above OPC DA's byte.
+    if any(code in (128, 216) or code & 0xFF == 192 for code in whole):
+        return [flag for flag, code in codes.items() if 128 <= code < 256 or code & 0xC0 == 0xC0]
     if "valid" in word or "good" in word:
-        return [flag for flag in counts if is_good(flag)] if 1 in whole or whole == {0} else None
+        return [flag for flag in flags if is_good(flag)] if 1 in whole or whole == {0} else None
     if any(whole) and all(code == 0 or abs(code) >= 2**16 for code in whole):
-        return [flag for flag in counts if is_good(flag, zero_is_good=True)]
+        return [flag for flag in flags if is_good(flag, zero_is_good=True)]
     return None

@@ -22,7 +22,7 @@ class Interruptions:
     remarks: int
     """How many of them are not empty."""
     restarts: dict[int, str]
-    """The lines on which the first header comes again, each with the title above it."""
+    """The lines on which a title stands or the first header comes again, each with that title."""
     sections: list[int]
     """The lines on which a section with another header begins."""
 
@@ -83,10 +83,10 @@ def interruptions(body: pd.DataFrame, layout: Layout) -> Interruptions:
         lines = suspects.index[gap]
         worded = {int(k): _words(suspects.iloc[k]) for k in gap[is_words[gap] & ~is_comment[gap]]}
         headings = [words for k, words in worded.items() if _is_heading(words, suspects.index[k], body, known)]
+        titles = [words[0].strip("[]#*= ") for words in worded.values() if len(words) == 1]
         if any(tuple(words) not in known for words in headings):
             sections.append(int(lines[0]))
-        elif headings:
-            titles = [words[0].strip("[]#*= ") for words in worded.values() if len(words) == 1]
+        elif headings or titles:
             restarts[int(lines[0])] = titles[-1] if titles else ""
         if headings or lines[-1] == body.index[-1]:  # a header block or a footer, which may hold numbers
             dropped[gap] = True

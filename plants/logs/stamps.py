@@ -182,6 +182,18 @@ def times_of_day(texts: Texts) -> pd.TimedeltaIndex:
     return elapsed(seconds)
 
 
+def time_of_day_in_numbers(values: Floats) -> Floats | None:
+    """Seconds since midnight, if the numbers are fractions of a day, or digits such as 1430 or 143000."""
+    known = values[np.isfinite(values)]
+    if known.min() >= 0 and 0 < known.max() < 1:
+        return _rounded(86400 * values, known)
+    if known.min() < 0 or known.max() < 100 or (known % 1).any():
+        return None
+    hours, rest = np.divmod(values if known.max() > 2400 else 100 * values, 1e4)
+    minutes, seconds = np.divmod(rest, 100)
+    return None if ((hours > 24) | (minutes > 59) | (seconds > 59)).any() else 3600 * hours + 60 * minutes + seconds
+
+
 def _from_digits(values: Floats) -> Floats | None:
     """Seconds since 1970, if the numbers are dates such as 20260115, with or without hours, minutes and seconds."""
     for pairs in range(4):
@@ -204,13 +216,23 @@ def _from_day_numbers(values: Floats, name: str) -> tuple[str, Floats] | None:
     known = values[np.isfinite(values)]
     steps = np.abs(np.diff(known))
     step = np.median(steps[steps > 0]) if steps.any() else 1
-    is_whole_hours = step < 1 and abs(24 * step - round(24 * step)) < 0.01
-    if not (step < 0.05 or is_whole_hours or "dat" in name.lower() or (step <= 1 and "stamp" in name.lower())):
+    is_half_hours = step < 1 and abs(48 * step - round(48 * step)) < 0.02
+    if not (step < 0.05 or is_half_hours or "dat" in name.lower() or (step <= 1 and "stamp" in name.lower())):
         return None
     for kind, zero in _DAY_NUMBERS.items():
         if known.min() > zero and 86400 * (known.max() - zero) < 130 * _YEAR:
-            return kind, np.round((values - zero) * 86400, 3)
+            return kind, _rounded((values - zero) * 86400, known)
     return None
+
+
+def _rounded(seconds: Floats, day_numbers: Floats) -> Floats:
+    """To the whole minutes or seconds that were meant, where the day numbers were written with too few decimals."""
+    decimals = next((count for count in range(10) if np.array_equal(day_numbers.round(count), day_numbers)), 10)
+    for grain in (60, 1):
+        whole = grain * np.round(seconds / grain)
+        if np.nanmax(np.abs(seconds - whole)) <= 86400 * 10.0**-decimals < grain:
+            return whole
+    return np.round(seconds, 3)
 
 
 def _calendar(values: Floats, name: str, unit: str) -> tuple[str, Floats] | None:
@@ -245,7 +267,8 @@ def numeric(values: Floats, name: str, unit: str, notes: list[str]) -> pd.Dateti
     if word not in SECONDS_IN:
         if unit:
             raise DataError(f"The time column {name!r} is in {unit!r}, which is not a unit of time.")
-        if DATE_NAME.search(name):
+        ends_in_year = np.all((values > 1e6) & (np.abs(values % 1e4 - 2020) < 30))  # such as 25012026
+        if DATE_NAME.search(name) or ends_in_year:
             raise DataError(f"The column {name!r} holds numbers such as {values[0]:.15g}, which are no known dates.")
         notes.append(f"{name!r} has no unit, and is read as elapsed seconds.")
     return elapsed(values * SECONDS_IN.get(word, 1))

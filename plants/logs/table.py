@@ -34,7 +34,7 @@ class Table:
     start: str | None = None
     """The time of the first row, where the header states it."""
     restarts: dict[int, str] = field(default_factory=dict)
-    """The lines on which the header comes again, each with the title above it."""
+    """The lines on which a title stands or the header comes again, each with that title."""
 
 
 def require_size(rows: int, columns: int) -> None:
@@ -81,6 +81,8 @@ def _fields(
     labels = list(zip(header.names, header.units, strict=True))
     while labels and not labels[-1][0]:
         labels.pop()
+    if len(labels) > 2 and not any(header.names[2::2]) and all(header.names[1::2]):  # each name spans two fields
+        labels.append(("", ""))
     if options.names is not None and len(labels) > body.shape[1]:
         raise DataError(f"names= has {len(labels)} names, but the file has {body.shape[1]} columns, time included.")
     filled = np.flatnonzero(body.notna().any().to_numpy()).tolist()

@@ -26,9 +26,6 @@ _SAMPLE_LINES, _SAMPLE_CELLS = 400, 20_000
 _HEADER_LINES = 10_000  # that are searched for the first row, if the sample holds none
 _SURPLUS = 50  # times the usual number of fields in a line
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
-# What other alphabets look like in Windows-1252: control codes, or more accents and signs in a row than words have.
-_ACCENT, _SIGN = "[À-ÖØ-öø-ÿ]", "[¡-¿×÷‚ƒ„†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
-_GARBLED = re.compile(rf"\S*[\x81\x8d\x8f\x90\x9d]\S*|(?:{_ACCENT}|{_SIGN}){{3,}}")
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,8 @@ def text_sections(text: str, options: Options, separator: str | None = None) -> 
     lines = _head(text, _SAMPLE_LINES)
     if not any(lines):
         raise DataError("It is empty, or is all one line.")
-    _require_text(text, lines, options)
+    if "\0" in text:  # at which pandas would cut a cell short
+        raise DataError("It holds NUL characters, so it is damaged, or is in another encoding than was stated.")
     return _sections(text, 0, separator or options.separator or find_separator(lines), options)
 
 
@@ -60,22 +58,6 @@ def _head(text: str, count: int) -> list[str]:
     most = 100 * _SAMPLE_CELLS
     lines = io.StringIO(text[:most], newline="").readlines()
     return [line.rstrip("\r\n") for line in lines[: -1 if len(text) > most else None][:count]]
-
-
-def _require_text(text: str, lines: Sequence[str], options: Options) -> None:
-    if "\0" in text:
-        raise DataError(
-            "It holds NUL characters, so it is not a table of text. Workbooks, Parquet and MATLAB files need their "
-            "usual file name ending."
-            + options.advice(encoding='For UTF-16 without a byte-order mark, set encoding="utf-16-le".')
-        )
-    if options.encoding is None:
-        for word in _GARBLED.findall("\n".join(lines)):
-            if len(set(word)) > 2 and (len(word) > 3 or not word.isalpha()):
-                raise DataError(
-                    f"{word[:20]!r} looks like text in another alphabet, garbled. Set encoding= to the one that the "
-                    'file was saved in, such as "cp932", "gbk", "cp1251" or "cp1252".'
-                )
 
 
 def _offsets(text: str, count: int) -> list[int]:

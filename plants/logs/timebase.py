@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from ..clock import SECONDS_IN
 from . import cells
 
-_SECONDS_IN = SECONDS_IN | {"msec": 1e-3, "us": 1e-6, "µs": 1e-6}
+_SECONDS_IN = SECONDS_IN | {"msec": 1e-3, "us": 1e-6, "µs": 1e-6, "minuten": 60, "minutos": 60}
+_SECONDS_IN |= dict.fromkeys(["sek", "sekunden", "secondes", "segundos"], 1)
 _HERTZ_IN = {"hz": 1.0, "s/s": 1.0, "khz": 1e3, "ks/s": 1e3}
 # The symbols of signal processing are in seconds and hertz. A word such as "interval" has to give its unit.
 _STEP = re.compile(
     r"(?i)\W*(?:(?P<step>delta[ _]?[xt]|[xt][ _]?increment|dt|ts)|(?P<rate>fs)"
-    r"|(?:(?:sampl|scan|log|record|stor|meas|time)[a-z]*[ _]?)?(?:interval|period|increment)"
-    r"|(?:sampl|scan|log|record|cycle)[a-z]*[ _]?(?:time|rate|freq(?:uency)?)|time[ _]?step|abtast[a-z]+)"
+    r"|(?:(?:sampl|scan|log|record|stor|meas|time)[a-z]*[ _]?)?(?:interval+[eo]?|p[eé]riod[eo]?|increment|step)"
+    r"|(?:sampl|scan|log|record|cycle)[a-z]*[ _]?(?:time|rate|freq(?:uency)?)|abtast[a-z]+)"
     r"[ _]*(?:[(\[](?P<before>[^)\]]*)[)\]])?[\s:=]+"
     r"(?:(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?)|(?P<number>\d*[.,]?\d+(?:e[+-]?\d+)?) ?(?P<after>[a-zµ/]*))"
 )
 _START = re.compile(
-    r"(?i)\W*(?:(?P<start>[\w ]*?(?:start|begin|trigger)[\w /]*|t0)|date|time|date.?time)\s*(?:[:=]\s*|$)"
+    r"(?i)\W*(?:(?P<start>[\w ]*?(?:start|begin|trigger|début|inicio)[\w /]*|t0)|date|time|date.?time)\s*(?:[:=]\s*|$)"
 )
 
 

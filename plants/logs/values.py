@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...subnets.arrays import Flags, Floats
 from ...subnets.errors import DataError
 from . import quality, stamps
 from .cells import GROUP, MAX_READING, MISSING, NUMBERS, UNIT_AFTER, Texts, found, plain, replaced
+from .findings import Findings
 from .table import Table
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -36,7 +38,8 @@ class _Cells:
         has_unit = self.is_number & (self.bare != self.text).to_numpy()
         units = self.text[has_unit].str.extract(UNIT_AFTER)[0].str.strip().unique()
         self.unit = units[0] if len(units) == 1 else ""
-        if len(units) > 1:  # 5 kg and 300 g must not become 5 and 300
+        # 5 kg and 300 g must not become 5 and 300. "03. Mai" is what a spreadsheet makes of 3.5.
+        if len(units) > 1 or found(self.bare[has_unit], r"\.$").any():
             self.is_number &= ~has_unit
 
     def only(self, mark: str) -> Flags:
@@ -122,12 +125,22 @@ def values_of(column: Any, name: str, table: Table) -> Any:
             return values
         values[is_read] = column[is_read].astype(float)
     is_void = np.abs(values) >= MAX_READING
+    table.findings.discard("Sentinel values", name, is_void.sum(), (f"{v:.3g}" for v in values[is_void][:1]))
     return np.where(is_void, np.nan, values) if is_void.any() else values
+
+
+def numbers_of(table: Table, name: str) -> Floats | None:
+    """A column's numbers, if it has any, as a trial that leaves no findings."""
+    try:
+        values = values_of(table.body[name], name, replace(table, findings=Findings(), units=dict(table.units)))
+    except DataError:
+        return None
+    return None if values.dtype == object or np.isnan(values).all() else values
 
 
 def readings_of(column: Any, name: str, table: Table, is_bad: Flags | None = None) -> Any:
     """The `values_of` a signal, without sentinels and without the readings that its flags say are bad."""
-    if is_bad is not None:
+    if is_bad is not None and is_bad.any():
         table.findings.discard("Readings that are not flagged good", name, column[is_bad].count())
         column = column.mask(is_bad)
     if table.kinds.get(name) == "clock":
