@@ -35,12 +35,14 @@ _compute: Any = pyarrow.compute
 # Full-width characters, dashes for minus, and the accountants' (5) and 5-.
 _LOOKALIKES = {**{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}, **dict.fromkeys(map(ord, "−–‐‑"), ord("-"))}
 _NEGATIVE = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"
+_CURRENCY = r"^(-?)[$€£¥] ?(?=-?\d)"
 
 
 def plain(text: str) -> str:
-    if text.isascii() and text[-1:] not in ")-":
+    """A number in ASCII, with its minus in front and without a currency's sign."""
+    if text.isascii() and text[-1:] not in ")-" and "$" not in text:
         return text
-    return re.sub(_NEGATIVE, r"-\1\2", text.translate(_LOOKALIKES))
+    return re.sub(_NEGATIVE, r"-\1\2", re.sub(_CURRENCY, r"\1", text.translate(_LOOKALIKES)))
 
 
 def found(texts: Texts, pattern: str) -> Flags:
@@ -59,7 +61,7 @@ def _spelling(mark: str, group: str) -> str:
 NUMBERS = {".": _spelling(r"\.", ","), ",": _spelling(",", r"\.")}
 """By the decimal mark. Both fit 12, and 1.234; only one fits 1.5."""
 _NUMBER = re.compile("|".join(NUMBERS.values()))
-UNIT_AFTER = r"\s*(%|[°º][CF]?|\s[A-Za-zµ][\w/³²°]{0,7})$"
+UNIT_AFTER = r"\s*([%€]|[°º][CF]?|\s[A-Za-zµ][\w/³²°]{0,7})$"
 
 _TIME = r"(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.? ?[Mm]\.?)?"
 CLOCK = rf"(?:(?P<days>\d{{1,4}})(?: days?,? | ?d |\.))?(?P<hour>\d{{1,5}}):{_TIME}"

@@ -16,7 +16,7 @@ from .joining import joined
 from .layout import TIME_NAME, UNIT
 from .table import Table, require_size
 from .units import same_unit
-from .values import DamagedColumn, readings_of
+from .values import DamagedColumn, numbers_of, readings_of
 
 # The shape decides. Names choose between columns that fit it equally, and decide for a table of one tag.
 _TAG = re.compile(
@@ -42,29 +42,39 @@ class LongTable:
 
 
 def _groups(body: pd.DataFrame, keys: Sequence[str]) -> Ints:
-    if not keys:
-        return np.zeros(len(body), int)
-    return body.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    """Numbers the combinations of the `keys`' cells, in the order of their first rows."""
+    groups = np.zeros(len(body), int)
+    for key in keys:
+        codes, distinct = pd.factorize(body[key], use_na_sentinel=False)
+        groups = pd.factorize(groups * len(distinct) + codes)[0]
+    return groups
 
 
-def _disorder(time: Ints, groups: Ints) -> Floats:
-    """The shares of the rows that repeat a time of their group, and that bring it no new one in either direction."""
-    series = pd.Series(time).groupby(groups)
-    repeated = pd.DataFrame({"time": time, "group": groups}).duplicated().mean()
-    advances = max(extreme.groupby(groups).diff().ne(0).mean() for extreme in (series.cummax(), series.cummin()))
-    return np.array([repeated, 1 - advances])
+def _disorder(ticks: Ints, groups: Ints) -> Floats:
+    """The shares of the rows that repeat a time of their group, and that bring it no new one in either direction.
+
+    `ticks` numbers the distinct times in their order, from 0.
+    """
+    order = np.argsort(groups, kind="stable")
+    # With the groups one after another, and each on a stretch of its own, one sweep serves them all.
+    forwards, backwards = ((groups * len(ticks) + sign * ticks)[order] for sign in (1, -1))
+    advances = max(np.count_nonzero(np.diff(np.maximum.accumulate(one))) + 1 for one in (forwards, backwards))
+    return 1 - np.array([len(pd.unique(forwards)), advances]) / len(ticks)
 
 
-def _keys_by_time(body: pd.DataFrame, time: Ints, candidates: Sequence[str], within: list[str]) -> list[str]:
+def _keys_by_time(body: pd.DataFrame, index: pd.Index, candidates: Sequence[str], within: list[str]) -> list[str]:
     """The columns that divide the rows into series that each have a proper clock. Earlier `candidates` win ties."""
+    if index.is_monotonic_increasing and index.is_unique:
+        return []
     keys: list[str] = []
-    disorder = _disorder(time, _groups(body, within))
+    ticks = pd.factorize(index, sort=True)[0]
+    disorder = _disorder(ticks, _groups(body, within))
     is_telling = disorder > _LEAST_DISORDER
     if not is_telling.any():
         return []
     left = start = disorder[is_telling]
-    while remaining := [name for name in candidates if name not in keys]:
-        trials = {name: _disorder(time, _groups(body, [*within, *keys, name]))[is_telling] for name in remaining}
+    while left.any() and (remaining := [name for name in candidates if name not in keys]):
+        trials = {name: _disorder(ticks, _groups(body, [*within, *keys, name]))[is_telling] for name in remaining}
         best = min(trials, key=lambda name: round(float(trials[name].sum()), 2))
         if (left - trials[best]).max() < _LEAST_DISORDER / 2:
             break
@@ -79,10 +89,10 @@ def _key_by_turns(body: pd.DataFrame, candidates: Sequence[str], table: Table) -
     numbers = [name for name in body if table.kinds[name] == "number"]
     if len(numbers) != 1 or not candidates:
         return []
-    values = pd.to_numeric(body[numbers[0]].astype("str").str.replace(",", "."), errors="coerce")
     for name in candidates:
         groups = _groups(body, [name])
-        if (np.diff(groups) != 0).mean() > 0.3:
+        if (np.diff(groups) != 0).mean() > 0.3 and (readings := numbers_of(table, numbers[0])) is not None:
+            values = pd.Series(readings, table.body.index)[body.index]
             jumps = values.diff().abs()[np.diff(groups, prepend=0) != 0].median()
             if _holds_tags(body[name]) or values.groupby(groups).diff().abs().median() < 0.25 * jumps:
                 return [name]
@@ -116,13 +126,13 @@ def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable |
     if not tags and not repeating:
         return None
 
-    time, within = np.asarray(index.asi8), [batch] if batch else []  # pyright: ignore[reportAttributeAccessIssue]
+    within = [batch] if batch else []
     words = [name for name in words if name in repeating]
-    keys = _keys_by_time(body, time, words, within) or _keys_by_time(body, time, repeating, within)
+    keys = _keys_by_time(body, index, words, within) or _keys_by_time(body, index, repeating, within)
     keys = keys or tags or _key_by_turns(body[others + named_values], words, table)
     if not keys:
         return None
-    if tags and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
+    if tags and tags[0] not in keys and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
         keys = [*keys, *tags]
     groups = _groups(body, keys)
     unit = unit or next((name for name in words if name not in keys and _all_match(body[name], UNIT)), None)
@@ -168,13 +178,14 @@ def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) 
         for other in others:
             first = first.where(first.notna(), other)
         columns = {long.values[0]: first}
-    labels = body[long.keys].apply(lambda key: key.map({cell: label_text(cell) for cell in key.dropna().unique()}))
-    tags = labels.reset_index(drop=True).fillna("").groupby(long.keys, sort=False).indices
+    keys = body[long.keys].apply(lambda key: key.str.strip() if key.dtype == "str" else key)
+    groups = _groups(keys, long.keys)
+    tags = pd.Series(groups).groupby(groups).indices.values()
     require_size(1, len(tags) * len(columns))
 
     signals: dict[str, tuple[Ints, Any]] = {}
-    for key, rows in sorted(tags.items(), key=lambda item: item[1][0]):
-        tag = ".".join(filter(None, key if isinstance(key, tuple) else [key]))
+    for rows in tags:
+        tag = ".".join(filter(None, map(label_text, keys.iloc[rows[0]].dropna())))
         for source, column in columns.items():
             name = tag if len(columns) == 1 else f"{tag}.{source}"
             if not tag and column.iloc[rows].count():

@@ -150,7 +150,7 @@ def good_flags(flags: Collection[Flag], word: str) -> list[Flag] | None:
     if len(codes) < len(flags):
         words = [str(flag).strip() for flag in flags]
         # A column that is filled only where something is wrong has no word for good.
-        is_known = any(map(_GOOD.fullmatch, words)) or all(map(_BAD.fullmatch, words))
+        is_known = any(map(_GOOD.fullmatch, words)) or all(map(_BAD.fullmatch, words)) or 192 in codes.values()
         return [flag for flag in flags if is_good(flag)] if is_known else None
     whole = set(codes.values())
     # OPC HDA and some vendors put bits of their own above OPC DA's byte.

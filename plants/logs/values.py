@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -25,13 +24,14 @@ class DamagedColumn(DataError):
 
 
 class _Cells:
-    """A column that the fast parser left as text."""
+    """The distinct cells of a column that the fast parser left as text, each under the line of its first use."""
 
     def __init__(self, cells: Texts) -> None:
-        self.text = cells.astype("str").str.strip().replace("", np.nan)
-        if (odd := found(self.text, r"[^ -~]|^\(|-$")).any():
-            spellings = {cell: plain(unicodedata.normalize("NFC", cell)) for cell in self.text[odd].unique()}
-            self.text[odd] = self.text[odd].map(spellings)
+        self.places, _ = pd.factorize(cells, use_na_sentinel=False)
+        _, firsts, self.counts = np.unique(self.places, return_index=True, return_counts=True)
+        self.text = cells.iloc[firsts].astype("str").str.strip().replace("", np.nan)
+        if (odd := found(self.text, r"[^ -~]|^\(|-$|\$")).any():
+            self.text[odd] = self.text[odd].map(lambda cell: plain(unicodedata.normalize("NFC", cell)))
         self.bare = replaced(self.text, UNIT_AFTER, "")
         self.fits = {mark: found(self.bare, f"^({spelling})$") for mark, spelling in NUMBERS.items()}
         self.is_number = self.fits["."] | self.fits[","]
@@ -61,7 +61,7 @@ def proven_mark(columns: Iterable[Any]) -> str | None:
     texts = [pd.Series(column, dtype="str") for column in columns]
     if not texts:
         return None
-    every = _Cells(pd.concat(texts).drop_duplicates().reset_index(drop=True))
+    every = _Cells(pd.concat(texts, ignore_index=True))
     proven = [mark for mark in NUMBERS if every.showing(mark).any()]
     return proven[0] if len(proven) == 1 else None
 
@@ -93,12 +93,12 @@ def _numbers(column: _Cells, name: str, table: Table) -> Floats:
 
 
 def _from_text(column: _Cells, name: str, table: Table, *, has_numbers: bool) -> Any:
-    """Floats; or the text, for a tag of states."""
-    words = Counter(column.text[~column.is_number].value_counts().to_dict())
+    """A float for each distinct cell; or its text, for a tag of states."""
+    words = pd.Series(column.counts).groupby(column.text.mask(column.is_number).to_numpy(), sort=False).sum()
     states = {word: count for word, count in words.items() if not MISSING.fullmatch(word)}
     if states and {word.casefold() for word in states} <= {"true", "false"} and not column.is_number.any():
         return column.text.str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(float, copy=True)
-    is_worded = column.bare[column.is_number].nunique() < len(states) and column.is_number.sum() < sum(states.values())
+    is_worded = column.is_number.sum() < len(states) and column.counts[column.is_number].sum() < sum(states.values())
     if is_worded and not has_numbers:
         return column.text.to_numpy(object)
     if mistyped := [word for word in states if re.match(r"[^\w<>≤≥]*\d", word)]:
@@ -120,7 +120,8 @@ def values_of(column: Any, name: str, table: Table) -> Any:
         is_read = np.zeros(len(column), bool)
         if column.dtype == object:
             is_read = column.map(type).isin([float, int]).to_numpy() & column.notna().to_numpy()
-        values = _from_text(_Cells(column.mask(is_read)), name, table, has_numbers=bool(is_read.any()))
+        cells = _Cells(column.mask(is_read))
+        values = _from_text(cells, name, table, has_numbers=bool(is_read.any()))[cells.places]
         if values.dtype == object:
             return values
         values[is_read] = column[is_read].astype(float)
