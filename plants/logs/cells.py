@@ -1,5 +1,6 @@
 """What a cell of text is: a number in some spelling, a time, a word for "no reading", or other text."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -114,13 +115,14 @@ def respelt(cell: str) -> tuple[str, list[str]]:
     return cell, used
 
 
+@functools.lru_cache(maxsize=1 << 14)  # the first rows are looked at several times
 def kind(cell: str) -> Kind:
     """What one cell holds. It has no spaces around it."""
     if not cell:
         return "empty"
     if len(cell) > _LONGEST:
         return "text"
-    if _NUMBER.fullmatch(re.sub(UNIT_AFTER, "", plain(cell))):
+    if _NUMBER.fullmatch(cell) or _NUMBER.fullmatch(re.sub(UNIT_AFTER, "", plain(cell))):
         return "number"
     if _CLOCK.fullmatch(cell):
         return "clock"

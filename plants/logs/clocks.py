@@ -57,6 +57,7 @@ def clocks_of(table: Table) -> list[TableClock]:
         sample = table.body.iloc[:_SAMPLE_ROWS]
         distinct = {name: len(sample[_columns(table, name)].dropna().drop_duplicates()) for name in candidates}
     main = _read(table, next(name for name in candidates if 2 * distinct[name] >= max(distinct.values())))
+    main = _with_time_parts(main, table)
     others = (_own_clock(table, name, main) for name in candidates if name not in main.columns)
     clocks = _with_signals([main, *filter(None, others)], table)
     if len(clocks) > 1:
@@ -97,7 +98,13 @@ def _candidates(table: Table) -> list[str]:
     def rank(name: str) -> tuple[bool, ...]:
         kind = table.kinds[name]
         is_date = kind == "date" or len(_columns(table, name)) > 1
-        return is_date, kind == "clock", _is_plain(name), ticks_evenly(name), bool(TIME_NAME.search(name))
+        return (
+            is_date,
+            kind == "clock",
+            _is_plain(name),
+            _is_plain(name) or ticks_evenly(name),
+            bool(TIME_NAME.search(name)),
+        )
 
     return sorted(names, key=rank, reverse=True) if len(names) > 1 else names
 
@@ -188,8 +195,12 @@ def _read(table: Table, name: str) -> TableClock:
     if len(columns) > 1 and "number" in kinds:
         index = index + stamps.elapsed(np.asarray(_time_of_day(table, columns[1])))
         notes.append(f"{columns[1]!r} is read as the time of day.")
-    index, parts = with_time_parts(index, table, columns)
-    return TableClock([*columns, *parts], index, [])
+    return TableClock(columns, index, [])
+
+
+def _with_time_parts(clock: TableClock, table: Table) -> TableClock:
+    index, parts = with_time_parts(clock.index, table, clock.columns)
+    return TableClock([*clock.columns, *parts], index, [])
 
 
 def _stem(table: Table, name: str) -> str:
@@ -278,8 +289,7 @@ def _without_time_column(table: Table) -> list[TableClock]:
     names, rows = list(table.body), len(table.body)
     if dated := date_from_parts(table):
         index, parts = dated
-        index, finer = with_time_parts(index, table, parts)
-        return [TableClock([*parts, *finer], index, [name for name in names if name not in (*parts, *finer)])]
+        return _with_signals([_with_time_parts(TableClock(parts, index, []), table)], table)
     if not table.steps:
         return [TableClock([], pd.RangeIndex(rows), names)]
 

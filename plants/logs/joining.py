@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -47,12 +47,19 @@ def combined(sections: Mapping[str, pd.DataFrame], notes: list[str]) -> pd.DataF
     """
     frames = list(sections.values())
     _require_alike(frames)
-    holders = {name: [title for title in sections if name in sections[title]] for frame in frames for name in frame}
+    holders: dict[str, list[str]] = defaultdict(list)
+    for title, frame in sections.items():
+        for name in frame:
+            holders[name].append(title)
     is_undated = not isinstance(frames[0].index, pd.DatetimeIndex)
+    starts = {title: frame.index.min() for title, frame in sections.items()}
     contested = [
         name
         for name, titles in holders.items()
-        if any(_are_rivals(sections[a][name], sections[b][name]) for a, b in combinations(titles, 2))
+        if any(
+            _are_rivals(sections[a][name], sections[b][name])
+            for a, b in pairwise(sorted(titles, key=starts.__getitem__))
+        )
     ]
     units = common_units(frames, holders.keys() - set(contested))
     is_repeated = all(len(titles) == len(sections) for titles in holders.values())

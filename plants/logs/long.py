@@ -1,6 +1,7 @@
 """Long tables, in which one or more key columns say whose readings a row holds."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -202,15 +203,13 @@ def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) 
                 table.findings.damaged[name] = str(error)
     if not signals:
         return pd.DataFrame(index=index[:0])
-    batches = _groups(body, [long.batch] if long.batch else [])
-    parts = []
-    for batch in range(batches.max() + 1):
-        own = {name: (rows, values, batches[rows] == batch) for name, (rows, values) in signals.items()}
-        part = joined([pd.DataFrame({name: values[at]}, index[rows[at]]) for name, (rows, values, at) in own.items()])
-        parts.append(
-            part.assign(**{long.batch: body[long.batch].iloc[(batches == batch).argmax()]}) if long.batch else part
-        )
-    return pd.concat(parts)
+    if not long.batch:
+        return joined([pd.DataFrame({name: values}, index[rows]) for name, (rows, values) in signals.items()])
+    batches, parts = body[long.batch].to_numpy(), defaultdict(list)
+    for name, (rows, values) in signals.items():
+        for batch, part in pd.DataFrame({name: values}, index[rows]).groupby(batches[rows], sort=False, dropna=False):
+            parts[None if pd.isna(batch) else batch].append(part)
+    return pd.concat([joined(own).assign(**{long.batch: batch}) for batch, own in parts.items()])
 
 
 def _unit(column: Any, name: str) -> str:

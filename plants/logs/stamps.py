@@ -189,9 +189,15 @@ def time_of_day_in_numbers(values: Floats) -> Floats | None:
         return _rounded(86400 * values, known)
     if known.min() < 0 or known.max() < 100 or (known % 1).any():
         return None
-    hours, rest = np.divmod(values if known.max() > 2400 else 100 * values, 1e4)
+    seconds = _seconds_in_digits(values if known.max() > 2400 else 100 * values)
+    return seconds if np.isfinite(seconds).sum() == len(known) else None
+
+
+def _seconds_in_digits(times: Floats) -> Floats:
+    """From numbers such as 143000, or NaN for a time that does not exist."""
+    hours, rest = np.divmod(times, 1e4)
     minutes, seconds = np.divmod(rest, 100)
-    return None if ((hours > 24) | (minutes > 59) | (seconds > 59)).any() else 3600 * hours + 60 * minutes + seconds
+    return np.where((hours <= 24) & (minutes < 60) & (seconds < 60), 3600 * hours + 60 * minutes + seconds, np.nan)
 
 
 def _from_digits(values: Floats) -> Floats | None:
@@ -199,15 +205,12 @@ def _from_digits(values: Floats) -> Floats | None:
     for pairs in range(4):
         date, time = np.divmod(values, 100.0**pairs)
         if 19000101 <= np.nanmedian(date) <= 21001231:
-            hours, rest = np.divmod(time * 100.0 ** (3 - pairs), 1e4)
-            minutes, seconds = np.divmod(rest, 100)
-            day = days(date // 1e4, date // 100 % 100, date % 100)
-            exists = np.isfinite(day) & (hours <= 24) & (minutes < 60) & (seconds < 60)
-            if pairs < 3:
-                exists &= values % 1 == 0
+            seconds = 86400 * days(date // 1e4, date // 100 % 100, date % 100)
+            seconds += _seconds_in_digits(time * 100.0 ** (3 - pairs))
+            seconds[(values % 1 != 0) & (pairs < 3)] = np.nan  # only seconds have decimals
             # A counter in this range runs through numbers that are no dates. One slip is reported by its line.
-            if (np.isfinite(values) & ~exists).sum() <= 0.01 * len(values):
-                return np.where(exists, 86400 * day + 3600 * hours + 60 * minutes + seconds, np.nan)
+            if (np.isfinite(values) & np.isnan(seconds)).sum() <= 0.01 * len(values):
+                return seconds
     return None
 
 

@@ -57,13 +57,13 @@ def named_table(
         column = body[i] if i in body else pd.Series(np.nan, body.index)
         if not wanted and (column.isna().all() or (i == 0 and kinds[i] == "number" and _counts_rows(column))):
             continue
-        name = wanted or f"column{i + 1}"
-        while name in columns:
-            name += "_"
-        if name.endswith("_") and kinds[i] != "date" and i not in (steps or ()) and not _is_expected_twice(wanted):
+        name = first = wanted or f"column{i + 1}"
+        while name in columns:  # after a few repeats, the place tells them apart
+            name = f"{first}_{i + 1}" if name == f"{first}___" else f"{name}_"
+        if name != first and kinds[i] != "date" and i not in (steps or ()) and not _is_expected_twice(wanted):
             renamed.append(name)
         columns[name], table.kinds[name], table.units[name], places[i] = column, kinds[i], unit, name
-    if renamed := [name for name in renamed if name not in header.names]:
+    if renamed:
         findings.notes.append(f"Some names are repeated. The later columns are named {listed(renamed, 6)}.")
     table.body = pd.DataFrame(columns, copy=False)
     table.steps = {places.get(i): step for i, step in (steps or {}).items()}

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.signal
 from calandria.plants import Plant, inspect_log, prepare, read_log
 from calandria.subnets import ARX, CalandriaError, DataError
 from hypothesis import given
@@ -170,3 +171,84 @@ def test_a_yeast_run_joins_with_every_assay_kept(data):
     prepared = prepare(logs, inputs=["base", "Concentration"], outputs=["cX"], signals={"base": "rate(BASET)"})
     assert (len(prepared), prepared.dt) == (1, "5min")
     assert list(prepared[0]["cX"].dropna()) == list(logs[2]["cX"].dropna())
+
+
+@pytest.mark.parametrize(("first", "second"), [("t/h", "kg/h"), ("°C", "K"), ("mW", "MW")])
+def test_files_that_disagree_about_a_unit_are_refused(read, log, first, second):
+    def half(rows, unit, name):
+        return read(log[rows].rename(columns={"u": f"u ({unit})"}).to_csv(), name)
+
+    logs = [half(slice(100), first, "may.csv"), half(slice(100, None), second, "june.csv")]
+    with pytest.raises(DataError, match=f"'u' is in {first} in may.csv, but in {second} in june.csv"):
+        prepare(logs, inputs=["u"])
+    assert_records(prepare(logs, inputs=["d"], outputs=["y"]), log[["d", "y"]])
+
+
+def test_two_spellings_of_a_unit_are_one_unit(log):
+    first, second = log[:100], log[100:]
+    first.attrs, second.attrs = {"units": {"u": "m³/h", "y": "°C"}}, {"units": {"u": "M3/HR", "y": "deg C"}}
+    assert_records(prepare([first, second], inputs=["u"]), log)
+
+
+def test_an_analyser_that_holds_its_value_has_only_its_new_results(log):
+    results = log["y"][::10]
+    held = log.assign(y=results).ffill()
+    prepared = prepare(held, inputs=["u", "d"], outputs=["y"])
+    assert_records(prepared, log.assign(y=results))
+    assert "'y' holds its value" in said(prepared)
+    assert_records(prepare(held, inputs=["u", "d"], outputs=["y"], analysers=[]), held)
+
+
+def test_a_coarsely_rounded_signal_is_no_analyser(log):
+    rounded = log.assign(y=(5 * np.sin(np.arange(200) / 30)).round())
+    assert_records(prepare(rounded, inputs=["u", "d"], outputs=["y"]), rounded)
+
+
+def swinging_door(values, width):
+    """The rows that a historian stores."""
+    stored, low, high = [0], -np.inf, np.inf
+    for row in range(1, len(values)):
+        if not low <= (values[row] - values[stored[-1]]) / (row - stored[-1]) <= high:
+            stored.append(row - 1)
+            low, high = -np.inf, np.inf
+        rise, run = values[row] - values[stored[-1]], row - stored[-1]
+        low, high = max(low, (rise - width) / run), min(high, (rise + width) / run)
+    return [*stored, len(values) - 1]
+
+
+@pytest.mark.parametrize("archive", ["swinging door", "deadband"])
+def test_a_compressed_archive_gives_back_the_input_and_only_true_outputs(archive):
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.uniform(-1, 1, 40), rng.integers(10, 80, 40))
+    y = scipy.signal.lfilter([0, 0.2], [1, -0.9], u)
+    true = pd.DataFrame({"u": u, "y": y}, pd.date_range("2026-05-01", periods=len(u), freq="10s", name="time"))
+    if archive == "deadband":
+        rows = {"u": np.flatnonzero(np.diff(u, prepend=9)), "y": np.flatnonzero(np.diff(y.round(1), prepend=9))}
+    else:
+        rows = {"u": swinging_door(u, 0.001), "y": swinging_door(y, 0.01)}
+    [record] = prepare([true[[name]].iloc[rows[name]] for name in true], inputs=["u"], outputs=["y"])
+    np.testing.assert_allclose(record["u"], u[: len(record)], atol=0.002)
+    assert record["y"].dropna().to_dict() == true["y"].iloc[rows["y"]].to_dict()
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("Batch,Time (min),u,y", "B{batch},{minute},{u},{y}"),
+        ("Fermenter,Time (min),u,y", "B{batch},{minute},{u},{y}"),
+        ("Time,u,y,Lot No", "2026-05-0{batch} 10:{minute:02d},{u},{y},B{batch}"),
+        ("Batch,Time (min),Tag,Value", "B{batch},{minute},u,{u}\nB{batch},{minute},y,{y}"),
+    ],
+)
+def test_a_table_of_batches_gives_a_run_for_each(read, log, head, row):
+    rows = [row.format(batch=1 + i // 12, minute=i % 12, u=log["u"].iloc[i], y=log["y"].iloc[i]) for i in range(36)]
+    prepared = prepare(read([head, *rows]), inputs=["u"], outputs=["y"])
+    assert (prepared.batches, prepared.dt) == (("B1", "B2", "B3"), "1min")
+    np.testing.assert_allclose(list(prepared), log[["u", "y"]][:36].to_numpy().reshape(3, 12, 2))
+
+
+def test_notes_on_many_signals_are_grouped(read, log):
+    wide = pd.concat([log["y"].rename(f"TT{k}") + k for k in range(30)], axis=1)
+    wide.iloc[50] = -9999
+    frame = read(wide.to_csv())
+    assert len(frame.attrs["notes"]) == len(prepare(frame).notes) == 1

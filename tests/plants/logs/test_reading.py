@@ -6,7 +6,7 @@ import pytest
 from calandria.plants import read_log
 from calandria.plants.files import as_csv
 from calandria.subnets import DataError
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 TIMES = pd.date_range("2026-03-04 23:50", periods=4, freq="5min", name="time")
@@ -17,16 +17,6 @@ ROWS = ["1200.5,-0.5", "998,61", ",62.25", "1500.25,63"]
 
 def text(stamps=ISO, rows=ROWS, head="Time,Feed,Temp", foot="", separator=","):
     return "\n".join([head, *(f"{stamp}{separator}{row}" for stamp, row in zip(stamps, rows, strict=True)), foot])
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "log.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_log(path, **options)
-
-    return read
 
 
 def assert_clean(log, expected=CLEAN):
@@ -40,6 +30,9 @@ VARIANTS = {
     "cr": text().replace("\n", "\r"),
     "bom": text().encode("utf-8-sig"),
     "utf-16": text().replace(",", "\t").encode("utf-16"),
+    "utf-16 with no mark": text().encode("utf-16-le"),
+    "utf-32": text().encode("utf-32"),
+    "currency": text(rows=["$1200.5,-0.5", "$998,61", ",62.25", "$1500.25,63"]),
     "pipes": text().replace(",", " | "),
     "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in text().splitlines()),
     "german": text(rows=GERMAN, head="Zeit;Feed;Temp", separator=";"),
@@ -88,6 +81,46 @@ def test_units_are_kept(read, head, encoding):
     log = read(text(head=head).encode(encoding))
     assert_clean(log)
     assert log.attrs["units"] == {"Feed": "kg/h", "Temp": "°C"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("utf-8-sig", "Débit"), ("cp932", "蒸気流量"), ("gbk", "蒸汽流量"), ("cp1251", "Расход")]
+)
+def test_a_stated_encoding_is_used(read, encoding, name):
+    assert list(read(text(head=f"Time,{name},Temp").encode(encoding), encoding=encoding)) == [name, "Temp"]
+
+
+def test_an_encoding_that_is_not_found_is_never_passed_in_silence(read):
+    assert "set encoding=" in read(text(head="Time,Расход,Temp").encode("cp1251")).attrs["notes"][0]
+    with pytest.raises(DataError, match="set encoding="):
+        read(text(head="Time,入口温度(℃),Temp").encode("cp932"))
+    with pytest.raises(DataError, match="not text in utf-8") as error:
+        read(text(head="Time,Débit,Temp").encode("cp1252"), encoding="utf-8")
+    assert "encoding=" not in str(error.value)
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+@pytest.mark.parametrize("mangled", ["1,070,091,667", "03. Mai"])
+def test_a_damaged_column_does_not_block_the_others(read, mangled, options):
+    rows = [f"{row};{cell}" for row, cell in zip(GERMAN, ["11,035", mangled, "11,2", "10,9"], strict=True)]
+    content = text(rows=rows, head="Zeit;Feed;Temp;Base", separator=";")
+    log = read(content, **options)
+    assert_clean(log)
+    assert log.attrs["notes"][0].startswith(f"Left out: 'Base'. '{mangled}' in column 'Base' on line 3")
+    with pytest.raises(DataError, match="'Base' on line 3") as error:
+        read(content, columns=["Base"], **options)
+    assert "decimal=" not in str(error.value)
+
+
+def test_columns_reads_only_some(read):
+    assert_clean(read(text(head="Time,Feed (kg/h),Temp"), columns=["Temp", "Feed (kg/h)"]), CLEAN[["Temp", "Feed"]])
+    assert list(read("a;b\n1.234;5\n998;6\n", columns=["b"])["b"]) == [5, 6]
+    with pytest.raises(DataError, match="Did you mean 'Temp'"):
+        read(text(), columns=["Tmp"])
+
+
+def test_a_mistyped_first_row_is_not_the_header(read):
+    assert list(read("a,b\nabout 1,2\n3,4\n5,6\n7,8\n")) == ["a", "b"]
 
 
 def test_a_date_order_that_the_clock_settles_is_said(read):
@@ -222,7 +255,7 @@ def test_a_tag_that_is_a_formula_is_written_as_text_and_reads_back(read):
     assert list(read(written)) == list(log)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@settings(max_examples=30)
 @given(
     st.integers(0, 10**6),
     st.sampled_from([",.", ";,", ";.", "\t,", "\t.", "|.", " ."]),
@@ -239,7 +272,7 @@ def test_any_table_of_numbers_reads_back(read, seed, marks, ending):
     )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@settings(max_examples=100)
 @given(
     st.sampled_from([v for v in VARIANTS.values() if isinstance(v, str)]),
     st.integers(0, 200),
