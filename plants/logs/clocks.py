@@ -96,15 +96,10 @@ def _candidates(table: Table) -> list[str]:
         return _is_even(np.diff(index.unique().asi8))
 
     def rank(name: str) -> tuple[bool, ...]:
-        kind = table.kinds[name]
-        is_date = kind == "date" or len(_columns(table, name)) > 1
-        return (
-            is_date,
-            kind == "clock",
-            _is_plain(name),
-            _is_plain(name) or ticks_evenly(name),
-            bool(TIME_NAME.search(name)),
-        )
+        is_date = table.kinds[name] == "date" or len(_columns(table, name)) > 1
+        is_full, is_plain = bool(head.body[name].notna().all()), _is_plain(name)
+        is_even = is_plain or ticks_evenly(name)
+        return is_date, table.kinds[name] == "clock", is_plain, is_full, is_even, bool(TIME_NAME.search(name))
 
     return sorted(names, key=rank, reverse=True) if len(names) > 1 else names
 

@@ -28,6 +28,7 @@ _ID = re.compile(r"(?i).*((\b|_)(id|no|nr|number|index|channel|tag|sensor|node|d
 _VALUE = re.compile(r"(?i)_?((tag|var|num|int|float|string)[ _]?)?(value|val)(_\w+)?|reading|result|wert")
 _UNIT = re.compile(r"(?i)(eng(ineering)?[ _]?)?units?([ _]of[ _]measure\w*)?|uom|einheit")
 _TAG_CELL = re.compile(r"[^\W\d]\S*(\d|[._:]\w)\S*")
+_WORD = re.compile(r"\S+")
 _LEAST_DISORDER = 0.1  # the share of the rows that must break the order of time, for a key to be needed
 
 
@@ -120,8 +121,7 @@ def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable |
     words = [name for name in others if table.kinds[name] == "text"]
     numbers = [name for name in others if table.kinds[name] == "number" and (is_pair or _ID.fullmatch(name))]
     codes = [name for name in numbers if _is_whole(body[name])]
-    # A tag's name is a better key than its description or its unit, and any of them is better than its number.
-    words.sort(key=lambda name: (not _TAG.fullmatch(name), name.lower().endswith("id"), not _holds_tags(body[name])))
+    words.sort(key=lambda name: _merit_as_key(name, body[name]), reverse=True)
     tags = [name for name in (*words, *codes) if _TAG.fullmatch(name)][:1] if named_values else []
     repeating = [name for name in (*words, *codes) if 1 < body[name].nunique() <= len(body) / 2]
     if not tags and not repeating:
@@ -148,9 +148,21 @@ def _all_match(column: Any, pattern: re.Pattern[str]) -> bool:
     return all(pattern.fullmatch(str(cell).strip()) for cell in column.dropna().unique())
 
 
+def _merit_as_key(name: str, column: Any) -> tuple[bool, ...]:
+    """A tag's name is a better key than its identifier, its description or its unit."""
+    cells, is_id = pd.Series(column.unique()), name.lower().endswith("id")
+    return (
+        bool(_TAG.fullmatch(name)),
+        not is_id,
+        not _all_match(cells, UNIT),
+        _holds_tags(cells),
+        _all_match(cells, _WORD),
+    )
+
+
 def _holds_tags(column: Any) -> bool:
-    """Names such as TT1 or tank.level, unlike states, descriptions and units."""
-    return _all_match(column, _TAG_CELL) and not _all_match(column, UNIT)
+    """Names such as TT1 or tank.level, unlike states."""
+    return _all_match(column, _TAG_CELL)
 
 
 def _holds_units(column: Any) -> bool:

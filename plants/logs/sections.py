@@ -71,7 +71,7 @@ def interruptions(body: pd.DataFrame, layout: Layout) -> Interruptions:
     else:  # each tag may have its own clock
         is_data = np.isin(kinds[:, np.flatnonzero(np.isin(profile, ("date", "clock")))], ("date", "clock")).any(axis=1)
         is_data &= ~is_labelled
-    is_data &= ~is_comment
+    is_data &= ~is_comment & ~_is_summary(kinds, profile)
     # In a table without a clock, a row that has a word only among its states is a sample.
     is_remark = is_words & (is_labelled | (kinds[:, lead] == "empty"))
     dropped = is_blank | is_comment | (is_remark & ~is_data)
@@ -91,6 +91,17 @@ def interruptions(body: pd.DataFrame, layout: Layout) -> Interruptions:
         if headings or lines[-1] == body.index[-1]:  # a header block or a footer, which may hold numbers
             dropped[gap] = True
     return Interruptions(suspects.index[dropped], int((dropped & ~is_blank).sum()), restarts, sections)
+
+
+def _is_summary(kinds: np.ndarray, profile: Sequence[Kind]) -> Flags:
+    """The last rows, if an empty line sets them off and each has just a label and a value, unlike the table's rows."""
+    counts = (kinds != "empty").sum(axis=1)
+    start = np.flatnonzero(np.trim_zeros(counts, "b") == 0).max(initial=-1) + 1
+    is_pairs = (
+        max(len(kinds) - _FOOTER_LINES, 0) < start
+        and ((counts <= 2) & (kinds[:, 0] == "text") | (counts == 0))[start:].all()
+    )
+    return (np.arange(len(kinds)) >= start) & bool(is_pairs and sum(kind != "empty" for kind in profile) > 2)
 
 
 def _is_heading(words: Sequence[str], line: int, body: pd.DataFrame, known: set[tuple[str, ...]]) -> bool:

@@ -25,7 +25,8 @@ def test_flagged_readings_and_a_damaged_column_are_named_and_do_not_reach_the_fi
     assert list(command("inspect log.csv --read columns=y --json")["signals"]) == ["y"]
     assert "'1.2.3' in column 'spare'" in command("init log.csv --inputs spare --outputs y", code=1)
     command(f"init log.csv {ARX_ONLY}")
-    assert command("fit plant.toml --json")["gains"] == 0
+    gains = {row["input"]: row["gain"] for row in command("fit plant.toml --json")["gains"]}
+    assert gains == pytest.approx({"u": 2.5, "d": -1.5}, rel=0.02)
 
 
 def test_files_in_different_units_are_refused(command, log):
