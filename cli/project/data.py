@@ -110,7 +110,8 @@ def _read(entry: str | Mapping[str, Any], folder: str, project: Project, plants:
     log = read_log(path, **options)
     # A column of flags is read if the project uses it. For a damaged column, this gives the cause.
     if lacking := [name for name in _tags_used(plants, project.preparing.get("keep"), [log]) if name not in log]:
-        log = read_log(path, **options | {"columns": [*log, *lacking]})
+        options["columns"] = [*log, *lacking]
+        log = read_log(path, **options)
     return log
 
 

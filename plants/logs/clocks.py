@@ -134,12 +134,12 @@ def _is_numeric_time(table: Table, name: str) -> bool:
 
 def _holds_bare_dates(table: Table, name: str) -> bool:
     """Whether a column has dates with no time of day, or with midnight throughout."""
-    sample = table.body[name].iloc[:_SAMPLE_ROWS].dropna()
     if table.kinds[name] == "number":
         values = numbers_of(table, name)
-        is_whole_days = values is not None and np.nanmax(values) < 3e7 and not np.nanmax(values % 1)
-        return values is not None and is_whole_days and stamps.holds_dates(values, name)
-    text = sample.astype("str")
+        if values is None or np.nanmax(values) > 3e7 or np.nanmax(values % 1):  # with hours, as digits or as a fraction
+            return False
+        return stamps.holds_dates(values, name)
+    text = table.body[name].iloc[:_SAMPLE_ROWS].dropna().astype("str")
     is_bare = ~cells.found(text, r"\d:\d\d") | cells.found(text, r"(^|\D)(0?0:00(:00)?|12:00(:00)? AM)$")
     return table.kinds[name] == "date" and bool(is_bare.all())
 

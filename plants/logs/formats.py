@@ -99,7 +99,8 @@ def _typed_table(frame: pd.DataFrame, options: Options, timebase: Timebase | Non
     if frame.empty:
         raise DataError("No rows of data were found.")
     columns = [_as_in_text(column) for _, column in frame.items()]
-    kinds = [usual_kind([cells.kind(str(cell).strip()) for cell in c.dropna().iloc[:_SAMPLE_ROWS]]) for c in columns]
+    samples = (column.dropna().iloc[:_SAMPLE_ROWS] for column in columns)
+    kinds: list[cells.Kind] = [usual_kind([cells.kind(str(cell).strip()) for cell in sample]) for sample in samples]
     names = [".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame]
     header = read_header([], kinds, options.names or names)
     body = pd.concat(columns, axis=1).set_axis(range(1, len(frame) + 1))

@@ -115,8 +115,8 @@ class Layout:
         above = [rows[i] if separator != WHITESPACE else spaced(lines[i], profile) for i in order[: starts[0]]]
         sample = [rows[i] for i, data in zip(order[starts[0] :], is_data[starts[0] :], strict=False) if data]
         columns = [list(column) for column in zip_longest(*sample, fillvalue="")]
-        profile = [profile[i] if i < len(profile) else "empty" for i in range(len(columns))]
-        return cls(order[starts[0]], above, columns, profile)
+        profile.extend("empty" for _ in columns[len(profile) :])
+        return cls(order[starts[0]], above, columns, profile[: len(columns)])
 
 
 def _unwrapped(lines: Sequence[str], separator: str) -> list[str]:
@@ -149,7 +149,9 @@ def _profile(rows: Sequence[Sequence[Kind]]) -> list[Kind]:
         return sum(sum(kind in VALUES for kind in row) * (1 if row[0] == "text" else 3) for row in block)
 
     block = max((list(block) for valued, block in groupby(rows, has_values) if valued), key=size, default=[])
-    return [usual_kind(column) for column in zip_longest(*block[len(block) // 3 :], fillvalue="empty")]
+    later = block[len(block) // 3 :]
+    width = max(map(len, later), default=0)
+    return [usual_kind([row[j] for row in later if j < len(row)]) for j in range(width)]
 
 
 def _is_data(row: Sequence[Kind], profile: Sequence[Kind]) -> bool:

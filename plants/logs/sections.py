@@ -97,11 +97,10 @@ def _is_summary(kinds: np.ndarray, profile: Sequence[Kind]) -> Flags:
     """The last rows, if an empty line sets them off and each has just a label and a value, unlike the table's rows."""
     counts = (kinds != "empty").sum(axis=1)
     start = np.flatnonzero(np.trim_zeros(counts, "b") == 0).max(initial=-1) + 1
-    is_pairs = (
-        max(len(kinds) - _FOOTER_LINES, 0) < start
-        and ((counts <= 2) & (kinds[:, 0] == "text") | (counts == 0))[start:].all()
-    )
-    return (np.arange(len(kinds)) >= start) & bool(is_pairs and sum(kind != "empty" for kind in profile) > 2)
+    is_pair = (counts == 0) | ((counts <= 2) & (kinds[:, 0] == "text"))
+    is_wide = sum(kind != "empty" for kind in profile) > 2
+    is_summary = is_wide and start > max(len(kinds) - _FOOTER_LINES, 0) and is_pair[start:].all()
+    return (np.arange(len(kinds)) >= start) & is_summary
 
 
 def _is_heading(words: Sequence[str], line: int, body: pd.DataFrame, known: set[tuple[str, ...]]) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,7 @@ def _without_year(fields: dict[str, Floats], example: str, dayfirst: bool | None
     return index
 
 
-def _order(readings: dict[str, Floats], example: str, notes: list[str]) -> str:
+def _order(readings: Mapping[str, Floats], example: str, notes: list[str]) -> str:
     most = max(np.isfinite(seconds).sum() for seconds in readings.values())
     rough = {order: _roughness(seconds) for order, seconds in readings.items() if np.isfinite(seconds).sum() == most}
     usual = [value for order, value in rough.items() if order != "year first"]

@@ -94,8 +94,9 @@ def _sections(text: str, before: int, separator: str, options: Options) -> list[
     breaks = body.select_dtypes(exclude="number").astype("str").apply(lambda column: column.str.count("\n"))
     starts = [0, *(line - before - 1 + int(breaks.loc[: line - 1].sum().sum()) for line in found.sections)]
     offsets, sections = _offsets(text, starts[-1]), []
-    for start, end in pairwise([*starts, None]):
-        part = text[offsets[start] : None if end is None else offsets[end]]
+    spans = pairwise([*(offsets[start] for start in starts), len(text)])
+    for start, (begin, end) in zip(starts, spans, strict=True):
+        part = text[begin:end]
         try:
             sections += _sections(part, before + start, separator, options)
         except DataError as error:
