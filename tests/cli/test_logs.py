@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from calandria.cli.project.data import gather
+from calandria.cli.project.file import read_project
 
 ARX_ONLY = "--inputs u d --outputs y --kinds ARX --linear"
 
@@ -34,3 +36,10 @@ def test_files_in_different_units_are_refused(command, log):
     log[100:].rename(columns={"u": "u (kg/h)"}).to_csv("b.csv")
     assert "t/h in a.csv, but in kg/h in b.csv" in command(f"init a.csv b.csv {ARX_ONLY}", code=1)
     assert not Path("plant.toml").exists()
+
+
+def test_a_project_has_a_run_for_each_batch_of_a_table(command, log):
+    log.assign(Batch=np.repeat(list("ABCD"), 50)).to_csv("log.csv")
+    command(f"init log.csv {ARX_ONLY}")
+    runs = gather(read_project(Path("plant.toml"))).runs
+    assert {name: len(record) for name, [record] in runs.items()} == dict.fromkeys("ABCD", 50)

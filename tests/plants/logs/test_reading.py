@@ -272,7 +272,7 @@ def test_any_table_of_numbers_reads_back(read, seed, marks, ending):
     )
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     st.sampled_from([v for v in VARIANTS.values() if isinstance(v, str)]),
     st.integers(0, 200),

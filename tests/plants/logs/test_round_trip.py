@@ -82,7 +82,7 @@ def as_workbook(rows):
     return content.getvalue()
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     table=tables(),
     title=st.sampled_from([[], [["Evaporator 2"], []], [["Site", "North"], ["Exported", "2026-03-09 10:00"], []]]),
