@@ -12,6 +12,7 @@ from ...subnets.arrays import Floats
 from ...subnets.errors import DataError, listed, require_known
 from ..clock import SECONDS_IN, spelt
 from . import cells, stamps
+from .batches import BATCH_NAME
 from .date_parts import date_from_parts, with_time_parts
 from .findings import Findings
 from .layout import TIME_NAME
@@ -117,7 +118,8 @@ def _is_numeric_time(table: Table, name: str) -> bool:
     is_one_way = steps.any() and max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95
     # It rises, though it may start again for each batch or each tag.
     rises = len(steps) > 0 and (steps > 0).mean() > 0.6 and (known[1:][steps < 0] == known[0]).all()
-    if (is_hinted or (is_one_way and not unit and _is_even(steps[steps != 0]))) and stamps.holds_dates(known, name):
+    may_be_dates = is_one_way and not unit and not BATCH_NAME.fullmatch(name) and _is_even(steps[steps != 0])
+    if (is_hinted or may_be_dates) and stamps.holds_dates(known, name):
         return True
     if name.startswith("column"):  # in a file with no header
         return bool(is_one_way and stamps.holds_dates(known, name))

@@ -118,7 +118,8 @@ def _targets(body: pd.DataFrame, *, is_timed: bool) -> dict[str, list[str]]:
     # Under any other names, flags are known by their cells, and by standing beside each tag.
     for flags, tags in ((names[1::2], names[::2]), (names[::2], names[1::2])):
         if is_timed and not targets and len(flags) == len(tags) and all(_holds_flags(body[name]) for name in flags):
-            targets = {flag: [tag] for flag, tag in zip(flags, tags, strict=True) if not _holds_flags(body[tag])}
+            is_number = len(flags) == 1 and pd.api.types.is_numeric_dtype(body[flags[0]])  # such as a speed of 192
+            targets = {} if is_number else {flag: [tag] for flag, tag in zip(flags, tags, strict=True)}
     return {name: tags for name, tags in targets.items() if body[name].nunique() <= _MOST_FLAGS}
 
 

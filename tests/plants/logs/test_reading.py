@@ -121,6 +121,7 @@ def test_columns_reads_only_some(read):
 
 def test_a_mistyped_first_row_is_not_the_header(read):
     assert list(read("a,b\nabout 1,2\n3,4\n5,6\n7,8\n")) == ["a", "b"]
+    assert list(read(text(head="Spectra,run,one\nTime,400,410"))) == ["400", "410"]
 
 
 def test_a_date_order_that_the_clock_settles_is_said(read):
