@@ -148,7 +148,7 @@ class _Block:
                 self._is_whole_header(i) and is_repeated and not self._is_above_header(i),
                 len(set(names)),
                 self._names_the_clock(i),
-                not self._has_values(i) or bool(TIME_NAME.search(self.rows[i][0])),  # and not a mistyped first row
+                not self._has_values(i) or bool(TIME_NAME.match(self.rows[i][0])),  # and not a mistyped first row
                 i,
             )
 
