@@ -1,5 +1,6 @@
 """What a cell of text is: a number in some spelling, a time, a word for "no reading", or other text."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -19,7 +20,8 @@ Texts = Any  # a pandas Series of str
 # What historians, spreadsheets and statistics packages write for no reading. In a column of numbers any other
 # word is one too; these only have to be known where a column or a row holds nothing else.
 MISSING = re.compile(
-    r"(?i)[-–—?*.]+|#[#\w/!?]*|[+-]?(nan|inf(inity)?)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
+    r"(?i)[-–—?*.]+|#[#\w/!?]*"
+    r"|[+-]?(nan|inf(inity)?|1[.,]#\w+)|n/?a|n\.[ad]\.|null|none|nil|missing|invalid|err(or)?|bad( .*)?"
     r"|no (data|sample|result|value|lab data)|i/o timeout|(comm|scan) (fail(ure)?|off|timeout)|calc (failed|off)"
     r"|pt created|configure|not connect(ed)?|intf shut|arc off-line|(over|under) ?range|out of serv(ice)?"
     r"|unavailable|unknown"
@@ -34,12 +36,14 @@ _compute: Any = pyarrow.compute
 # Full-width characters, dashes for minus, and the accountants' (5) and 5-.
 _LOOKALIKES = {**{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}, **dict.fromkeys(map(ord, "−–‐‑"), ord("-"))}
 _NEGATIVE = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"
+_CURRENCY = r"^(-?)[$€£¥] ?(?=-?\d)"
 
 
 def plain(text: str) -> str:
-    if text.isascii() and text[-1:] not in ")-":
+    """A number in ASCII, with its minus in front and without a currency's sign."""
+    if text.isascii() and text[-1:] not in ")-" and "$" not in text:
         return text
-    return re.sub(_NEGATIVE, r"-\1\2", text.translate(_LOOKALIKES))
+    return re.sub(_NEGATIVE, r"-\1\2", re.sub(_CURRENCY, r"\1", text.translate(_LOOKALIKES)))
 
 
 def found(texts: Texts, pattern: str) -> Flags:
@@ -58,7 +62,7 @@ def _spelling(mark: str, group: str) -> str:
 NUMBERS = {".": _spelling(r"\.", ","), ",": _spelling(",", r"\.")}
 """By the decimal mark. Both fit 12, and 1.234; only one fits 1.5."""
 _NUMBER = re.compile("|".join(NUMBERS.values()))
-UNIT_AFTER = r"\s*(%|[°º][CF]?|\s[A-Za-zµ][\w/³²°]{0,7})$"
+UNIT_AFTER = r"\s*([%€]|[°º][CF]?|\s[A-Za-zµ][\w/³²°]{0,7})$"
 
 _TIME = r"(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.? ?[Mm]\.?)?"
 CLOCK = rf"(?:(?P<days>\d{{1,4}})(?: days?,? | ?d |\.))?(?P<hour>\d{{1,5}}):{_TIME}"
@@ -80,6 +84,7 @@ RESPELLINGS = {
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d?):?(\d\d)": r"\1-\2-\3 \4:\5",
     r"^(\d\d)([A-Za-z]{3})(\d\d)": r"\1-\2-\3",
     r"^((?:19|20)\d\d-\d\d)$": r"\1-01",
+    r"^([^\x00-@]{3,13})\.?[ -]((?:19|20)\d\d)$": r"1 \1 \2",
     r" (?:de|of|at|à|um) ": " ",
     r"^(\d+:\d\d\S*(?: [AP]M)?),? +(\d+[-./]\S+)$": r"\2 \1",  # the time first
     r"^(?:\w+ )?([A-Za-z]+) +(\d+) (\d+:\S+)(?: [A-Z]+)? (\d{4})$": r"\1 \2 \4 \3",  # the year last, as C writes it
@@ -110,13 +115,14 @@ def respelt(cell: str) -> tuple[str, list[str]]:
     return cell, used
 
 
+@functools.lru_cache(maxsize=1 << 14)  # the first rows are looked at several times
 def kind(cell: str) -> Kind:
     """What one cell holds. It has no spaces around it."""
     if not cell:
         return "empty"
     if len(cell) > _LONGEST:
         return "text"
-    if _NUMBER.fullmatch(re.sub(UNIT_AFTER, "", plain(cell))):
+    if _NUMBER.fullmatch(cell) or _NUMBER.fullmatch(re.sub(UNIT_AFTER, "", plain(cell))):
         return "number"
     if _CLOCK.fullmatch(cell):
         return "clock"

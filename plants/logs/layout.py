@@ -12,7 +12,7 @@ from . import cells
 from .cells import VALUES, Kind
 
 WHITESPACE = " "
-TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|epoch|elapsed|^ts?$")
+TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum|fecha|horodat|epoch|elapsed|^(?-i:ts?|TS)$")
 _BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]")
 UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.{0,4}[%°º³²µ℃].{0,5}|\w{1,5}(/\w{1,4})+|-|units?:?|deg ?[cf]?|pct"
@@ -48,9 +48,9 @@ def find_separator(lines: Sequence[str]) -> str:
     for separator in ("\t", ";", "|", ",", WHITESPACE):
         rows = split(body, separator)
         if sum(len(row) > 1 for row in rows) > len(rows) / 2:
-            if separator in "\t;|" and not any(
-                "," in cell and cells.kind(cell) == "text" for cell in rows[len(rows) // 2]
-            ):
+            has_commas = "," in filled[0] or separator not in filled[0]
+            has_commas &= any("," in cell and cells.kind(cell) == "text" for cell in rows[len(rows) // 2])
+            if separator in "\t;|" and not has_commas:
                 return separator
             shares[separator] = _share_of_values(rows)
     whole = _share_of_values([[line.strip()] for line in body])
@@ -115,8 +115,8 @@ class Layout:
         above = [rows[i] if separator != WHITESPACE else spaced(lines[i], profile) for i in order[: starts[0]]]
         sample = [rows[i] for i, data in zip(order[starts[0] :], is_data[starts[0] :], strict=False) if data]
         columns = [list(column) for column in zip_longest(*sample, fillvalue="")]
-        profile = [profile[i] if i < len(profile) else "empty" for i in range(len(columns))]
-        return cls(order[starts[0]], above, columns, profile)
+        profile.extend("empty" for _ in columns[len(profile) :])
+        return cls(order[starts[0]], above, columns, profile[: len(columns)])
 
 
 def _unwrapped(lines: Sequence[str], separator: str) -> list[str]:
@@ -149,7 +149,9 @@ def _profile(rows: Sequence[Sequence[Kind]]) -> list[Kind]:
         return sum(sum(kind in VALUES for kind in row) * (1 if row[0] == "text" else 3) for row in block)
 
     block = max((list(block) for valued, block in groupby(rows, has_values) if valued), key=size, default=[])
-    return [usual_kind(column) for column in zip_longest(*block[len(block) // 3 :], fillvalue="empty")]
+    later = block[len(block) // 3 :]
+    width = max(map(len, later), default=0)
+    return [usual_kind([row[j] for row in later if j < len(row)]) for j in range(width)]
 
 
 def _is_data(row: Sequence[Kind], profile: Sequence[Kind]) -> bool:

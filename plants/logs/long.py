@@ -1,6 +1,7 @@
 """Long tables, in which one or more key columns say whose readings a row holds."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,12 @@ import pandas as pd
 from ...subnets.arrays import Floats, Ints
 from ...subnets.errors import DataError, listed
 from .batches import BATCH_NAME, label_text
-from .flags import flags_of_rows
+from .flags import flag_columns, flags_of_rows
 from .joining import joined
-from .layout import TIME_NAME
-from .quality import flag_word
+from .layout import TIME_NAME, UNIT
 from .table import Table, require_size
 from .units import same_unit
-from .values import DamagedColumn, readings_of
+from .values import DamagedColumn, numbers_of, readings_of
 
 # The shape decides. Names choose between columns that fit it equally, and decide for a table of one tag.
 _TAG = re.compile(
@@ -27,6 +27,8 @@ _TAG = re.compile(
 _ID = re.compile(r"(?i).*((\b|_)(id|no|nr|number|index|channel|tag|sensor|node|device|station)|(?-i:I[Dd]|Index))")
 _VALUE = re.compile(r"(?i)_?((tag|var|num|int|float|string)[ _]?)?(value|val)(_\w+)?|reading|result|wert")
 _UNIT = re.compile(r"(?i)(eng(ineering)?[ _]?)?units?([ _]of[ _]measure\w*)?|uom|einheit")
+_TAG_CELL = re.compile(r"[^\W\d]\S*(\d|[._:]\w)\S*")
+_WORD = re.compile(r"\S+")
 _LEAST_DISORDER = 0.1  # the share of the rows that must break the order of time, for a key to be needed
 
 
@@ -42,29 +44,39 @@ class LongTable:
 
 
 def _groups(body: pd.DataFrame, keys: Sequence[str]) -> Ints:
-    if not keys:
-        return np.zeros(len(body), int)
-    return body.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    """Numbers the combinations of the `keys`' cells, in the order of their first rows."""
+    groups = np.zeros(len(body), int)
+    for key in keys:
+        codes, distinct = pd.factorize(body[key], use_na_sentinel=False)
+        groups = pd.factorize(groups * len(distinct) + codes)[0]
+    return groups
 
 
-def _disorder(time: Ints, groups: Ints) -> Floats:
-    """The shares of the rows that repeat a time of their group, and that bring it no new one in either direction."""
-    series = pd.Series(time).groupby(groups)
-    repeated = pd.DataFrame({"time": time, "group": groups}).duplicated().mean()
-    advances = max(extreme.groupby(groups).diff().ne(0).mean() for extreme in (series.cummax(), series.cummin()))
-    return np.array([repeated, 1 - advances])
+def _disorder(ticks: Ints, groups: Ints) -> Floats:
+    """The shares of the rows that repeat a time of their group, and that bring it no new one in either direction.
+
+    `ticks` numbers the distinct times in their order, from 0.
+    """
+    order = np.argsort(groups, kind="stable")
+    # With the groups one after another, and each on a stretch of its own, one sweep serves them all.
+    forwards, backwards = ((groups * len(ticks) + sign * ticks)[order] for sign in (1, -1))
+    advances = max(np.count_nonzero(np.diff(np.maximum.accumulate(one))) + 1 for one in (forwards, backwards))
+    return 1 - np.array([len(pd.unique(forwards)), advances]) / len(ticks)
 
 
-def _keys_by_time(body: pd.DataFrame, time: Ints, candidates: Sequence[str], within: list[str]) -> list[str]:
+def _keys_by_time(body: pd.DataFrame, index: pd.Index, candidates: Sequence[str], within: list[str]) -> list[str]:
     """The columns that divide the rows into series that each have a proper clock. Earlier `candidates` win ties."""
+    if index.is_monotonic_increasing and index.is_unique:
+        return []
     keys: list[str] = []
-    disorder = _disorder(time, _groups(body, within))
+    ticks = pd.factorize(index, sort=True)[0]
+    disorder = _disorder(ticks, _groups(body, within))
     is_telling = disorder > _LEAST_DISORDER
     if not is_telling.any():
         return []
     left = start = disorder[is_telling]
-    while remaining := [name for name in candidates if name not in keys]:
-        trials = {name: _disorder(time, _groups(body, [*within, *keys, name]))[is_telling] for name in remaining}
+    while left.any() and (remaining := [name for name in candidates if name not in keys]):
+        trials = {name: _disorder(ticks, _groups(body, [*within, *keys, name]))[is_telling] for name in remaining}
         best = min(trials, key=lambda name: round(float(trials[name].sum()), 2))
         if (left - trials[best]).max() < _LEAST_DISORDER / 2:
             break
@@ -75,16 +87,16 @@ def _keys_by_time(body: pd.DataFrame, time: Ints, candidates: Sequence[str], wit
 
 
 def _key_by_turns(body: pd.DataFrame, candidates: Sequence[str], table: Table) -> list[str]:
-    """For tags that are logged in turn, each at its own times: the one value jumps about, but not within a tag."""
-    numbers = [name for name in body if table.kinds[name] == "number" and not flag_word(name)]
+    """For tags logged in turn at times of their own: they look like tags, or the value jumps only between them."""
+    numbers = [name for name in body if table.kinds[name] == "number"]
     if len(numbers) != 1 or not candidates:
         return []
-    values = pd.to_numeric(body[numbers[0]].astype("str").str.replace(",", "."), errors="coerce")
     for name in candidates:
         groups = _groups(body, [name])
-        if (np.diff(groups) != 0).mean() > 0.3:
+        if (np.diff(groups) != 0).mean() > 0.3 and (readings := numbers_of(table, numbers[0])) is not None:
+            values = pd.Series(readings, table.body.index)[body.index]
             jumps = values.diff().abs()[np.diff(groups, prepend=0) != 0].median()
-            if values.groupby(groups).diff().abs().median() < 0.25 * jumps:
+            if _holds_tags(body[name]) or values.groupby(groups).diff().abs().median() < 0.25 * jumps:
                 return [name]
     return []
 
@@ -96,41 +108,61 @@ def _is_whole(column: Any) -> bool:
 def long_table(body: pd.DataFrame, index: pd.Index, table: Table) -> LongTable | None:
     """The roles of the columns beside the clock, if it is a long table."""
     names = [name for name in body if table.kinds[name] not in ("date", "clock")]
-    flags = [name for name in names if flag_word(name) and name.lower() != "q"]
+    flags = flag_columns(body[[name for name in names if not _VALUE.fullmatch(name)]])
+    if len(names) - len(flags) < 2:  # too few for a tag and a value
+        return None
     unit = next((name for name in names if _UNIT.fullmatch(name) and _holds_units(body[name])), None)
     batch = next((name for name in names if BATCH_NAME.fullmatch(name)), None)
     named_values = [name for name in names if _VALUE.fullmatch(name)]
     others = [name for name in names if name not in (*flags, unit, batch, *named_values)]
-    is_pair = len(others) + len(named_values) == 2
+    # Of two columns of numbers, one may be the tag's. In batches or sections, it is rather one of their constants.
+    is_one_run = isinstance(index, pd.DatetimeIndex) and not table.restarts
+    is_pair = len(others) + len(named_values) == 2 and (is_one_run or named_values)
     words = [name for name in others if table.kinds[name] == "text"]
-    codes = [
-        name
-        for name in others
-        if table.kinds[name] == "number"
-        and (_ID.fullmatch(name) or (is_pair and named_values))
-        and _is_whole(body[name])
-    ]
-    # A tag's name is a better key than its description, and either is better than its number.
-    words.sort(key=lambda name: (not _TAG.fullmatch(name), name.lower().endswith("id")))
+    numbers = [name for name in others if table.kinds[name] == "number" and (is_pair or _ID.fullmatch(name))]
+    codes = [name for name in numbers if _is_whole(body[name])]
+    words.sort(key=lambda name: _merit_as_key(name, body[name]), reverse=True)
     tags = [name for name in (*words, *codes) if _TAG.fullmatch(name)][:1] if named_values else []
     repeating = [name for name in (*words, *codes) if 1 < body[name].nunique() <= len(body) / 2]
     if not tags and not repeating:
         return None
 
-    time, within = np.asarray(index.asi8), [batch] if batch else []  # pyright: ignore[reportAttributeAccessIssue]
+    within = [batch] if batch else []
     words = [name for name in words if name in repeating]
-    keys = _keys_by_time(body, time, words, within) or _keys_by_time(body, time, repeating, within)
-    keys = keys or tags or _key_by_turns(body[names], words, table)
+    keys = _keys_by_time(body, index, words, within) or _keys_by_time(body, index, repeating, within)
+    keys = keys or tags or _key_by_turns(body[others + named_values], words, table)
     if not keys:
         return None
-    if tags and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
+    if tags and tags[0] not in keys and body.groupby(_groups(body, keys))[tags[0]].nunique().max() > 1:
         keys = [*keys, *tags]
     groups = _groups(body, keys)
-    values = named_values or _value_columns(body, [name for name in others if name not in keys], groups, table)
+    unit = unit or next((name for name in words if name not in keys and _all_match(body[name], UNIT)), None)
+    values = named_values or _value_columns(body, [name for name in others if name not in (*keys, unit)], groups, table)
     is_in_blocks = np.count_nonzero(np.diff(groups)) == groups.max()
     if not values or (isinstance(index, pd.TimedeltaIndex) and is_in_blocks and len(values) > 1 and not named_values):
         return None  # batches, one below the other
     return LongTable([name for name in names if name in keys], values, flags, unit, batch)
+
+
+def _all_match(column: Any, pattern: re.Pattern[str]) -> bool:
+    return all(pattern.fullmatch(str(cell).strip()) for cell in column.dropna().unique())
+
+
+def _merit_as_key(name: str, column: Any) -> tuple[bool, ...]:
+    """A tag's name is a better key than its identifier, its description or its unit."""
+    cells, is_id = pd.Series(column.unique()), name.lower().endswith("id")
+    return (
+        bool(_TAG.fullmatch(name)),
+        not is_id,
+        not _all_match(cells, UNIT),
+        _holds_tags(cells),
+        _all_match(cells, _WORD),
+    )
+
+
+def _holds_tags(column: Any) -> bool:
+    """Names such as TT1 or tank.level, unlike states."""
+    return _all_match(column, _TAG_CELL)
 
 
 def _holds_units(column: Any) -> bool:
@@ -149,21 +181,24 @@ def _value_columns(body: pd.DataFrame, names: Sequence[str], groups: Ints, table
 
 def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) -> pd.DataFrame:
     """One column for each tag. A stamp that a tag repeats stays repeated."""
-    table.findings.notes.append(f"It is a long table, with its tags in {listed(long.keys)}.")
-    is_bad = flags_of_rows(long.flags, body, table)
+    is_bad, applied = flags_of_rows(long.flags, body, table)
+    unused = [name for name in body if name not in (*long.keys, *long.values, *applied, long.unit, long.batch)]
+    note = f"It is a long table, with its tags in {listed(long.keys)}."
+    table.findings.notes.append(f"{note} Passed over: {listed(unused, 6)}." if unused else note)
     columns = {name: body[name] for name in long.values}
     if all(map(_VALUE.fullmatch, columns)):  # one for each type of value, or the same value as text
         first, *others = (column.astype(object) if len(columns) > 1 else column for column in columns.values())
         for other in others:
             first = first.where(first.notna(), other)
         columns = {long.values[0]: first}
-    labels = body[long.keys].apply(lambda key: key.map({cell: label_text(cell) for cell in key.dropna().unique()}))
-    tags = labels.reset_index(drop=True).fillna("").groupby(long.keys, sort=False).indices
+    keys = body[long.keys].apply(lambda key: key.str.strip() if key.dtype == "str" else key)
+    groups = _groups(keys, long.keys)
+    tags = pd.Series(groups).groupby(groups).indices.values()
     require_size(1, len(tags) * len(columns))
 
     signals: dict[str, tuple[Ints, Any]] = {}
-    for key, rows in sorted(tags.items(), key=lambda item: item[1][0]):
-        tag = ".".join(filter(None, key if isinstance(key, tuple) else [key]))
+    for rows in tags:
+        tag = ".".join(filter(None, map(label_text, keys.iloc[rows[0]].dropna())))
         for source, column in columns.items():
             name = tag if len(columns) == 1 else f"{tag}.{source}"
             if not tag and column.iloc[rows].count():
@@ -172,26 +207,21 @@ def widened(body: pd.DataFrame, index: pd.Index, long: LongTable, table: Table) 
                 table.findings.unread.append(name)
                 continue
             try:
-                if is_bad is not None and is_bad[rows].all():
+                if is_bad[rows].all():
                     raise DamagedColumn(f"No reading of {name!r} is flagged good.")
                 table.units[name] = _unit(body[long.unit].iloc[rows], name) if long.unit else table.units[source]
-                signals[name] = (
-                    rows,
-                    readings_of(column.iloc[rows], name, table, None if is_bad is None else is_bad[rows]),
-                )
+                signals[name] = rows, readings_of(column.iloc[rows], name, table, is_bad[rows])
             except DamagedColumn as error:
                 table.findings.damaged[name] = str(error)
     if not signals:
         return pd.DataFrame(index=index[:0])
-    batches = _groups(body, [long.batch] if long.batch else [])
-    parts = []
-    for batch in range(batches.max() + 1):
-        own = {name: (rows, values, batches[rows] == batch) for name, (rows, values) in signals.items()}
-        part = joined([pd.DataFrame({name: values[at]}, index[rows[at]]) for name, (rows, values, at) in own.items()])
-        parts.append(
-            part.assign(**{long.batch: body[long.batch].iloc[(batches == batch).argmax()]}) if long.batch else part
-        )
-    return pd.concat(parts)
+    if not long.batch:
+        return joined([pd.DataFrame({name: values}, index[rows]) for name, (rows, values) in signals.items()])
+    batches, parts = body[long.batch].to_numpy(), defaultdict(list)
+    for name, (rows, values) in signals.items():
+        for batch, part in pd.DataFrame({name: values}, index[rows]).groupby(batches[rows], sort=False, dropna=False):
+            parts[None if pd.isna(batch) else batch].append(part)
+    return pd.concat([joined(own).assign(**{long.batch: batch}) for batch, own in parts.items()])
 
 
 def _unit(column: Any, name: str) -> str:

@@ -22,7 +22,7 @@ class Interruptions:
     remarks: int
     """How many of them are not empty."""
     restarts: dict[int, str]
-    """The lines on which the first header comes again, each with the title above it."""
+    """The lines on which a title stands or the first header comes again, each with that title."""
     sections: list[int]
     """The lines on which a section with another header begins."""
 
@@ -71,7 +71,7 @@ def interruptions(body: pd.DataFrame, layout: Layout) -> Interruptions:
     else:  # each tag may have its own clock
         is_data = np.isin(kinds[:, np.flatnonzero(np.isin(profile, ("date", "clock")))], ("date", "clock")).any(axis=1)
         is_data &= ~is_labelled
-    is_data &= ~is_comment
+    is_data &= ~is_comment & ~_is_summary(kinds, profile)
     # In a table without a clock, a row that has a word only among its states is a sample.
     is_remark = is_words & (is_labelled | (kinds[:, lead] == "empty"))
     dropped = is_blank | is_comment | (is_remark & ~is_data)
@@ -83,14 +83,24 @@ def interruptions(body: pd.DataFrame, layout: Layout) -> Interruptions:
         lines = suspects.index[gap]
         worded = {int(k): _words(suspects.iloc[k]) for k in gap[is_words[gap] & ~is_comment[gap]]}
         headings = [words for k, words in worded.items() if _is_heading(words, suspects.index[k], body, known)]
+        titles = [words[0].strip("[]#*= ") for words in worded.values() if len(words) == 1]
         if any(tuple(words) not in known for words in headings):
             sections.append(int(lines[0]))
-        elif headings:
-            titles = [words[0].strip("[]#*= ") for words in worded.values() if len(words) == 1]
+        elif headings or titles:
             restarts[int(lines[0])] = titles[-1] if titles else ""
         if headings or lines[-1] == body.index[-1]:  # a header block or a footer, which may hold numbers
             dropped[gap] = True
     return Interruptions(suspects.index[dropped], int((dropped & ~is_blank).sum()), restarts, sections)
+
+
+def _is_summary(kinds: np.ndarray, profile: Sequence[Kind]) -> Flags:
+    """The last rows, if an empty line sets them off and each has just a label and a value, unlike the table's rows."""
+    counts = (kinds != "empty").sum(axis=1)
+    start = np.flatnonzero(np.trim_zeros(counts, "b") == 0).max(initial=-1) + 1
+    is_pair = (counts == 0) | ((counts <= 2) & (kinds[:, 0] == "text"))
+    is_wide = sum(kind != "empty" for kind in profile) > 2
+    is_summary = is_wide and start > max(len(kinds) - _FOOTER_LINES, 0) and is_pair[start:].all()
+    return (np.arange(len(kinds)) >= start) & is_summary
 
 
 def _is_heading(words: Sequence[str], line: int, body: pd.DataFrame, known: set[tuple[str, ...]]) -> bool:

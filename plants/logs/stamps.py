@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,7 @@ def _without_year(fields: dict[str, Floats], example: str, dayfirst: bool | None
     return index
 
 
-def _order(readings: dict[str, Floats], example: str, notes: list[str]) -> str:
+def _order(readings: Mapping[str, Floats], example: str, notes: list[str]) -> str:
     most = max(np.isfinite(seconds).sum() for seconds in readings.values())
     rough = {order: _roughness(seconds) for order, seconds in readings.items() if np.isfinite(seconds).sum() == most}
     usual = [value for order, value in rough.items() if order != "year first"]
@@ -182,20 +183,35 @@ def times_of_day(texts: Texts) -> pd.TimedeltaIndex:
     return elapsed(seconds)
 
 
+def time_of_day_in_numbers(values: Floats) -> Floats | None:
+    """Seconds since midnight, if the numbers are fractions of a day, or digits such as 1430 or 143000."""
+    known = values[np.isfinite(values)]
+    if known.min() >= 0 and 0 < known.max() < 1:
+        return _rounded(86400 * values, known)
+    if known.min() < 0 or known.max() < 100 or (known % 1).any():
+        return None
+    seconds = _seconds_in_digits(values if known.max() > 2400 else 100 * values)
+    return seconds if np.isfinite(seconds).sum() == len(known) else None
+
+
+def _seconds_in_digits(times: Floats) -> Floats:
+    """From numbers such as 143000, or NaN for a time that does not exist."""
+    hours, rest = np.divmod(times, 1e4)
+    minutes, seconds = np.divmod(rest, 100)
+    return np.where((hours <= 24) & (minutes < 60) & (seconds < 60), 3600 * hours + 60 * minutes + seconds, np.nan)
+
+
 def _from_digits(values: Floats) -> Floats | None:
     """Seconds since 1970, if the numbers are dates such as 20260115, with or without hours, minutes and seconds."""
     for pairs in range(4):
         date, time = np.divmod(values, 100.0**pairs)
         if 19000101 <= np.nanmedian(date) <= 21001231:
-            hours, rest = np.divmod(time * 100.0 ** (3 - pairs), 1e4)
-            minutes, seconds = np.divmod(rest, 100)
-            day = days(date // 1e4, date // 100 % 100, date % 100)
-            exists = np.isfinite(day) & (hours <= 24) & (minutes < 60) & (seconds < 60)
-            if pairs < 3:
-                exists &= values % 1 == 0
+            seconds = 86400 * days(date // 1e4, date // 100 % 100, date % 100)
+            seconds += _seconds_in_digits(time * 100.0 ** (3 - pairs))
+            seconds[(values % 1 != 0) & (pairs < 3)] = np.nan  # only seconds have decimals
             # A counter in this range runs through numbers that are no dates. One slip is reported by its line.
-            if (np.isfinite(values) & ~exists).sum() <= 0.01 * len(values):
-                return np.where(exists, 86400 * day + 3600 * hours + 60 * minutes + seconds, np.nan)
+            if (np.isfinite(values) & np.isnan(seconds)).sum() <= 0.01 * len(values):
+                return seconds
     return None
 
 
@@ -204,13 +220,23 @@ def _from_day_numbers(values: Floats, name: str) -> tuple[str, Floats] | None:
     known = values[np.isfinite(values)]
     steps = np.abs(np.diff(known))
     step = np.median(steps[steps > 0]) if steps.any() else 1
-    is_whole_hours = step < 1 and abs(24 * step - round(24 * step)) < 0.01
-    if not (step < 0.05 or is_whole_hours or "dat" in name.lower() or (step <= 1 and "stamp" in name.lower())):
+    is_half_hours = step < 1 and abs(48 * step - round(48 * step)) < 0.02
+    if not (step < 0.05 or is_half_hours or "dat" in name.lower() or (step <= 1 and "stamp" in name.lower())):
         return None
     for kind, zero in _DAY_NUMBERS.items():
         if known.min() > zero and 86400 * (known.max() - zero) < 130 * _YEAR:
-            return kind, np.round((values - zero) * 86400, 3)
+            return kind, _rounded((values - zero) * 86400, known)
     return None
+
+
+def _rounded(seconds: Floats, day_numbers: Floats) -> Floats:
+    """To the whole minutes or seconds that were meant, where the day numbers were written with too few decimals."""
+    decimals = next((count for count in range(10) if np.array_equal(day_numbers.round(count), day_numbers)), 10)
+    for grain in (60, 1):
+        whole = grain * np.round(seconds / grain)
+        if np.nanmax(np.abs(seconds - whole)) <= 86400 * 10.0**-decimals < grain:
+            return whole
+    return np.round(seconds, 3)
 
 
 def _calendar(values: Floats, name: str, unit: str) -> tuple[str, Floats] | None:
@@ -245,7 +271,8 @@ def numeric(values: Floats, name: str, unit: str, notes: list[str]) -> pd.Dateti
     if word not in SECONDS_IN:
         if unit:
             raise DataError(f"The time column {name!r} is in {unit!r}, which is not a unit of time.")
-        if DATE_NAME.search(name):
+        ends_in_year = np.all((values > 1e6) & (np.abs(values % 1e4 - 2020) < 30))  # such as 25012026
+        if DATE_NAME.search(name) or ends_in_year:
             raise DataError(f"The column {name!r} holds numbers such as {values[0]:.15g}, which are no known dates.")
         notes.append(f"{name!r} has no unit, and is read as elapsed seconds.")
     return elapsed(values * SECONDS_IN.get(word, 1))

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...subnets.arrays import Flags, Floats
 from ...subnets.errors import DataError
 from . import quality, stamps
 from .cells import GROUP, MAX_READING, MISSING, NUMBERS, UNIT_AFTER, Texts, found, plain, replaced
+from .findings import Findings
 from .table import Table
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -23,20 +24,22 @@ class DamagedColumn(DataError):
 
 
 class _Cells:
-    """A column that the fast parser left as text."""
+    """The distinct cells of a column that the fast parser left as text, each under the line of its first use."""
 
     def __init__(self, cells: Texts) -> None:
-        self.text = cells.astype("str").str.strip().replace("", np.nan)
-        if (odd := found(self.text, r"[^ -~]|^\(|-$")).any():
-            spellings = {cell: plain(unicodedata.normalize("NFC", cell)) for cell in self.text[odd].unique()}
-            self.text[odd] = self.text[odd].map(spellings)
+        self.places, _ = pd.factorize(cells, use_na_sentinel=False)
+        _, firsts, self.counts = np.unique(self.places, return_index=True, return_counts=True)
+        self.text = cells.iloc[firsts].astype("str").str.strip().replace("", np.nan)
+        if (odd := found(self.text, r"[^ -~]|^\(|-$|\$")).any():
+            self.text[odd] = self.text[odd].map(lambda cell: plain(unicodedata.normalize("NFC", cell)))
         self.bare = replaced(self.text, UNIT_AFTER, "")
         self.fits = {mark: found(self.bare, f"^({spelling})$") for mark, spelling in NUMBERS.items()}
         self.is_number = self.fits["."] | self.fits[","]
         has_unit = self.is_number & (self.bare != self.text).to_numpy()
         units = self.text[has_unit].str.extract(UNIT_AFTER)[0].str.strip().unique()
         self.unit = units[0] if len(units) == 1 else ""
-        if len(units) > 1:  # 5 kg and 300 g must not become 5 and 300
+        # 5 kg and 300 g must not become 5 and 300. "03. Mai" is what a spreadsheet makes of 3.5.
+        if len(units) > 1 or found(self.bare[has_unit], r"\.$").any():
             self.is_number &= ~has_unit
 
     def only(self, mark: str) -> Flags:
@@ -58,7 +61,7 @@ def proven_mark(columns: Iterable[Any]) -> str | None:
     texts = [pd.Series(column, dtype="str") for column in columns]
     if not texts:
         return None
-    every = _Cells(pd.concat(texts).drop_duplicates().reset_index(drop=True))
+    every = _Cells(pd.concat(texts, ignore_index=True))
     proven = [mark for mark in NUMBERS if every.showing(mark).any()]
     return proven[0] if len(proven) == 1 else None
 
@@ -90,12 +93,12 @@ def _numbers(column: _Cells, name: str, table: Table) -> Floats:
 
 
 def _from_text(column: _Cells, name: str, table: Table, *, has_numbers: bool) -> Any:
-    """Floats; or the text, for a tag of states."""
-    words = Counter(column.text[~column.is_number].value_counts().to_dict())
+    """A float for each distinct cell; or its text, for a tag of states."""
+    words = pd.Series(column.counts).groupby(column.text.mask(column.is_number).to_numpy(), sort=False).sum()
     states = {word: count for word, count in words.items() if not MISSING.fullmatch(word)}
     if states and {word.casefold() for word in states} <= {"true", "false"} and not column.is_number.any():
         return column.text.str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(float, copy=True)
-    is_worded = column.bare[column.is_number].nunique() < len(states) and column.is_number.sum() < sum(states.values())
+    is_worded = column.is_number.sum() < len(states) and column.counts[column.is_number].sum() < sum(states.values())
     if is_worded and not has_numbers:
         return column.text.to_numpy(object)
     if mistyped := [word for word in states if re.match(r"[^\w<>≤≥]*\d", word)]:
@@ -117,17 +120,28 @@ def values_of(column: Any, name: str, table: Table) -> Any:
         is_read = np.zeros(len(column), bool)
         if column.dtype == object:
             is_read = column.map(type).isin([float, int]).to_numpy() & column.notna().to_numpy()
-        values = _from_text(_Cells(column.mask(is_read)), name, table, has_numbers=bool(is_read.any()))
+        cells = _Cells(column.mask(is_read))
+        values = _from_text(cells, name, table, has_numbers=bool(is_read.any()))[cells.places]
         if values.dtype == object:
             return values
         values[is_read] = column[is_read].astype(float)
     is_void = np.abs(values) >= MAX_READING
+    table.findings.discard("Sentinel values", name, is_void.sum(), (f"{v:.3g}" for v in values[is_void][:1]))
     return np.where(is_void, np.nan, values) if is_void.any() else values
+
+
+def numbers_of(table: Table, name: str) -> Floats | None:
+    """A column's numbers, if it has any, as a trial that leaves no findings."""
+    try:
+        values = values_of(table.body[name], name, replace(table, findings=Findings(), units=dict(table.units)))
+    except DataError:
+        return None
+    return None if values.dtype == object or np.isnan(values).all() else values
 
 
 def readings_of(column: Any, name: str, table: Table, is_bad: Flags | None = None) -> Any:
     """The `values_of` a signal, without sentinels and without the readings that its flags say are bad."""
-    if is_bad is not None:
+    if is_bad is not None and is_bad.any():
         table.findings.discard("Readings that are not flagged good", name, column[is_bad].count())
         column = column.mask(is_bad)
     if table.kinds.get(name) == "clock":
