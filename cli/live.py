@@ -30,7 +30,8 @@ def serve(
     """One answer for each line of data. It goes on from `state`, and keeps that fresh."""
     runtime, reader = Runtime(controller, state=state), RowReader(controller, decimal)
     for count, (time, row) in enumerate(reader.json(lines) if as_json else reader.csv(lines)):
-        step = runtime.step(**vars(row) | {"readings": {**constants, **row.readings}})
+        row.readings = {**constants, **row.readings}
+        step = runtime.step(**vars(row))
         if isinstance(controller, SoftSensor):
             result = step.as_row()
         else:

@@ -47,7 +47,7 @@ def resumed_settings(
                 events.append(Event(EventKind.NOTICE, text, name))
         if "setpoint" in changes and not saved["project"]:
             kept, own = _shown(changes["setpoint"]), _shown(declared.get("setpoint"))
-            if not np.array_equal(np.ravel(changes["setpoint"]), [declared.get("setpoint")]):
+            if np.ravel(changes["setpoint"]).tolist() != [declared.get("setpoint")]:
                 text = f"the saved setpoint of {name!r}, {kept}, stands in place of the project's {own}"
                 events.append(Event(EventKind.NOTICE, text, name))
         settings = _with_operators(settings, name, changes, require_possible, events)

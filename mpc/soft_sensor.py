@@ -141,7 +141,7 @@ class SoftSensor:
         if estimator.age < 0:
             sample = self._with_starting_values(sample)
             estimator.moved = self._past_rates(readings)
-            events = [event for event in events if event.signal not in (self.inputs[i] for i in estimator.moved)]
+            events = [event for event in events if event.signal not in {self.inputs[i] for i in estimator.moved}]
         with one_blas_thread(), np.errstate(all="ignore"):
             self._observer.observe(sample, (), events)
             values = {name: float(estimator.row[i]) for name, i in self._shown.items()}

@@ -16,6 +16,7 @@ from ..subnets.errors import DataError
 
 # A table has too little prose to tell more code pages apart: left free, the detector takes °C for Thai or Chinese.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_EXAMINED = 16 << 20  # bytes. To examine all of a large log would take half as long as to parse it
 
 
 def decoded(path: Path, encoding: str | None = None, notes: list[str] | None = None) -> str:
@@ -23,13 +24,13 @@ def decoded(path: Path, encoding: str | None = None, notes: list[str] | None = N
     import chardet
 
     content = path.read_bytes()
-    found = encoding or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
+    found = encoding or chardet.detect(content, max_bytes=_EXAMINED, include_encodings=_ENCODINGS)["encoding"]
     if found is None:
         raise DataError("It is not text. Workbooks, Parquet and MATLAB files need their usual file name ending.")
     if notes is not None and not encoding and found == "Windows-1252":
         notes.append("The text is read as Windows-1252. If names look garbled, set encoding=, as to cp932 or cp1251.")
     try:
-        return content.decode(found)
+        return content.decode("utf-8" if found == "ascii" and not encoding else found)
     except LookupError:
         raise DataError(f"{found!r} is not the name of an encoding, as 'utf-8' and 'cp932' are.") from None
     except UnicodeError as error:

@@ -55,6 +55,6 @@ def whole(value: object, name: str, low: int, high: float = math.inf) -> int:
 
 def finite(value: object, name: str, *, positive: bool = False) -> float:
     """`value` as a finite float."""
-    if not isinstance(value, Real) or not abs(value) <= sys.float_info.max or (positive and value <= 0):
+    if not isinstance(value, Real) or not abs(value) <= sys.float_info.max or (positive and value <= 0):  # pyright: ignore[reportOperatorIssue]
         raise CalandriaError(f"{name} must be a {'positive' if positive else 'finite'} number, not {value!r}.")
     return float(value)

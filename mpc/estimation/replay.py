@@ -24,7 +24,8 @@ class ReplayingEstimator:
         graph, count = point.graph, len(point.measured)
         self._filter, self._point, self._taps = kalman, point, exogenous_index(graph, 1)[0]
         self.moved = [graph.inputs.index(name) for name in moved]
-        self.row, self.innovations = np.zeros(len(graph.row)), np.zeros(count)
+        self.row: Floats = np.zeros(len(graph.row))
+        self.innovations: Floats = np.zeros(count)
         self._past = np.zeros((graph.memory + 1, len(graph.inputs)))
         """The inputs, up to the present."""
         # Rings. For each sample: the inputs as it was read and as it was closed, and the trusted readings.

@@ -39,7 +39,7 @@ class SQP:
         self.reset()
 
     def reset(self) -> None:
-        self._shape: tuple[Floats | None, ...] = (None,)
+        self._shape: tuple[object, ...] = (None,)
         self._limits, self._soft = (None, None), np.zeros(0, bool)
         self._ratio = 1.0
         self._is_due = True

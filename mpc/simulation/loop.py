@@ -130,7 +130,8 @@ def closed_loop(
         pd.DataFrame(limits[..., 1], index, variables),
         pd.DataFrame(log, index, ["status", "iterations", "seconds", "notes", "mode"]),
         pd.DataFrame(events, columns=["step", "kind", "signal", "text"]),
-        *(_with_defaults(group, process.spreads) for group in first),
+        _with_defaults(first[0], process.spreads),
+        _with_defaults(first[1], process.spreads),
         _changes(
             [*targets.values(), *pushes.values(), *(courses[name] for name in disturbances)], orders, faults or {}
         ),

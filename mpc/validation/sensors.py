@@ -216,14 +216,14 @@ class Sensor:
     def _unlikely_repeats(self) -> float:
         """How often the reading's own noise would not repeat it. Infinite where it has shown no noise."""
         changes, quantum = self.memory.changes, self.memory.quantum
-        reversals = [min(abs(before), abs(after)) for before, after in pairwise(changes) if before * after < 0]
-        size = median(reversals) if reversals else 0
+        reversals = [sorted(map(abs, pair)) for pair in pairwise(changes) if pair[0] * pair[1] < 0]
+        size = median(sum(pair) / 2 for pair in reversals) if reversals else 0
         # White noise reverses two changes in three. The others may belong to a transient, and say nothing of its size.
-        if len(reversals) < max(len(changes) / 4, 3) or size < _LEAST_NOISE * self.instrument.spread:
+        if len(reversals) < _CHANGES / 4 or size < _LEAST_NOISE * self.instrument.spread:
             return math.inf
         if size >= 3 * quantum:
             chance = quantum / size / 2
-        elif sum(1.5 * quantum < one < 4.5 * quantum for one in reversals) >= 2:
+        elif sum(1.5 * quantum < smaller < 4.5 * quantum for smaller, _ in reversals) >= 2:
             chance = _COARSE_REPEAT
         else:  # it flickers between two values, or not, as the signal's level has it
             return math.inf

@@ -120,7 +120,7 @@ class Validator:
 
     def _flagged(self, name: str, marked: Mapping[str, Reading]) -> Fault | None:
         """What a reading's quality and time say. An input keeps its value until it is changed, however old that is."""
-        reading = marked and (marked.get(name) or marked.get(self._signals.get(name, "")))
+        reading = marked.get(name) or marked.get(self._signals.get(name, ""))
         if not reading:
             return None
         if not reading.good:

@@ -4,7 +4,6 @@ import contextlib
 import math
 import re
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def seconds_between(before: Any, after: Any) -> float:
 
     Of the two orders of day and month, the one that keeps the clock continuous counts.
     """
-    texts = [repr(float(one)) if isinstance(one, Real) and abs(one) < 1e300 else str(one) for one in (before, after)]
+    texts = [str(one) for one in (before, after)]
     kinds, clocks = set(map(cells.kind, texts)), []
     with contextlib.suppress(DataError, ValueError, OverflowError), np.errstate(all="ignore"):
         if kinds == {"number"}:

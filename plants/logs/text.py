@@ -1,9 +1,11 @@
 """Delimited text, to tables: one for each section that has a header of its own."""
 
 import io
+import os
 import re
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -25,6 +27,7 @@ MAX_SECTIONS = 200
 _SAMPLE_LINES, _SAMPLE_CELLS = 400, 20_000
 _HEADER_LINES = 10_000  # that are searched for the first row, if the sample holds none
 _SURPLUS = 50  # times the usual number of fields in a line
+_THREADS, _LEAST_SPAN = min(os.cpu_count() or 1, 8), 8 << 20  # characters
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
 
 
@@ -143,20 +146,27 @@ def _table(
     return replace(table, decimal=decimal, start=timebase.start, restarts=found.restarts)
 
 
-class _Rest(io.TextIOBase):
-    """A text from `start` on, as a file. `io.StringIO` would copy it, at four bytes to a character."""
+class _Span(io.TextIOBase):
+    """A part of a text, as a file. `io.StringIO` would copy it, at four bytes to a character."""
 
-    def __init__(self, text: str, start: int) -> None:
-        self._text, self._place = text, start
+    def __init__(self, text: str, start: int, end: int) -> None:
+        self._text, self._place, self._end = text, start, end
 
     def read(self, size: int | None = -1) -> str:
-        piece = self._text[self._place : None if size is None or size < 0 else self._place + size]
+        piece = self._text[self._place : self._end if size is None or size < 0 else min(self._place + size, self._end)]
         self._place += len(piece)
         return piece
 
 
+def _spans(text: str, start: int) -> list[_Span]:
+    """The text from `start` on, cut at line ends to be parsed side by side. A quoted cell may hold a line end."""
+    count = 1 if text.find('"', start) >= 0 else min((len(text) - start) // _LEAST_SPAN, _THREADS)
+    cuts = {text.find("\n", start + (len(text) - start) * k // count) + 1 for k in range(1, count)} - {0, len(text)}
+    return [_Span(text, *span) for span in pairwise([start, *sorted(cuts), len(text)])]
+
+
 def _body(text: str, layout: Layout, header: Header, separator: str, decimal: str | None, before: int) -> pd.DataFrame:
-    """One call of pandas' fast parser. It reads numbers only where the decimal mark is beyond doubt."""
+    """By pandas' fast parser. It reads numbers only where the decimal mark is beyond doubt."""
     is_timed = any(kind in ("date", "clock") for kind in layout.kinds)
     numeric = [i for i, kind in enumerate(layout.kinds) if kind == "number" and decimal and decimal != separator]
     # Without a clock, a row of "Bad" is a sample and an empty row is not, so the words have to stay.
@@ -165,8 +175,8 @@ def _body(text: str, layout: Layout, header: Header, separator: str, decimal: st
     readings = set(numeric) - {i for i, name in enumerate(header.names) if flag_word(name)}
 
     def parsed(width: int) -> pd.DataFrame:
-        return pd.read_csv(
-            _Rest(text, _offsets(text, layout.first)[-1]),
+        read = partial(
+            pd.read_csv,
             sep=r"\s+" if separator == WHITESPACE else separator,
             header=None,
             names=range(width),
@@ -178,6 +188,8 @@ def _body(text: str, layout: Layout, header: Header, separator: str, decimal: st
             skip_blank_lines=False,
             index_col=False,
         )
+        with ThreadPoolExecutor(_THREADS) as threads:
+            return pd.concat(threads.map(read, _spans(text, _offsets(text, layout.first)[-1])), ignore_index=True)
 
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a word far down a column of numbers

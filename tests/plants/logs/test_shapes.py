@@ -3,6 +3,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from calandria.plants.logs import text
 from calandria.subnets import DataError
 
 TIMES = pd.date_range("2026-02-02 06:00", periods=6, freq="1min", name="time")
@@ -114,3 +115,11 @@ def test_a_later_header_may_change_the_order_but_not_the_units(read):
     assert_log(read([*first, "Time,FT2 (t/h),TT1", *lines(LOG.iloc[3:, ::-1])]))
     with pytest.raises(DataError, match=r"t/h in section 1, but in kg/h in section 2"):
         read([*first, "Time,TT1,FT2 (kg/h)", *lines(LOG[3:])])
+
+
+def test_a_file_that_is_parsed_in_parts_gives_the_same_frame(read, monkeypatch):
+    rows = ["time,TT1,FT2", *lines()[:3], "", "# shift change", *lines()[3:], "End of report"]
+    rows[2] = rows[2].replace("71.5", "Bad")
+    monkeypatch.setattr(text, "_LEAST_SPAN", 16)
+    monkeypatch.setattr(text, "_THREADS", 5)
+    assert_log(read(rows), LOG.mask(LOG == 71.5))
