@@ -216,10 +216,11 @@ class Sensor:
     def _unlikely_repeats(self) -> float:
         """How often the reading's own noise would not repeat it. Infinite where it has shown no noise."""
         changes, quantum = self.memory.changes, self.memory.quantum
-        reversals = [sorted(map(abs, pair)) for pair in pairwise(changes) if pair[0] * pair[1] < 0]
-        size = median(sum(pair) / 2 for pair in reversals) if reversals else 0
-        # White noise reverses two changes in three. The others may belong to a transient, and say nothing of its size.
-        if len(reversals) < _CHANGES / 4 or size < _LEAST_NOISE * self.instrument.spread:
+        reversals = _reversals(changes)
+        # Along a transient every change has one sign, and the noise shows in their differences.
+        noisy = reversals or _reversals([later - earlier for earlier, later in pairwise(changes)])
+        size = median(sum(pair) / 2 for pair in noisy) if noisy else 0
+        if size < _LEAST_NOISE * self.instrument.spread:
             return math.inf
         if size >= 3 * quantum:
             chance = quantum / size / 2
@@ -228,3 +229,12 @@ class Sensor:
         else:  # it flickers between two values, or not, as the signal's level has it
             return math.inf
         return max(math.log(_FALSE_FREEZE) / math.log(chance), _GAP)
+
+
+def _reversals(changes: list[float]) -> list[list[float]]:
+    """The sizes of neighbouring changes with opposite signs, the smaller first. None where they are too few for noise.
+
+    White noise reverses two changes in three. The others may belong to a transient, and say nothing of its size.
+    """
+    found = [sorted(map(abs, pair)) for pair in pairwise(changes) if pair[0] * pair[1] < 0]
+    return found if len(found) >= _CHANGES / 4 else []

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from calandria.mpc import CV, MV, Controller, Fault, Reading, closed_loop
+from calandria.mpc.validation.readings import Instrument
+from calandria.mpc.validation.sensors import Sensor
 from calandria.plants import Plant
 from calandria.subnets import ARX, Physics
 
@@ -39,6 +41,14 @@ def test_a_coarse_reading_is_frozen_only_if_it_has_shown_more_noise_than_a_flick
 
     assert "'y' is frozen" in run(0.04, 100)["notes"].iloc[-1]
     assert set(run(0.25, 1000)["status"]) == {"ok"}
+
+
+def test_a_reading_that_freezes_as_a_transient_ends_is_named():
+    """Its last changes all have one sign, and the model expects no further movement."""
+    sensor = Sensor(Instrument(spread=2.4, noise=0.05, patience=5))
+    ramp = 60 + 0.3 * np.minimum(np.arange(50, 0, -1), 30) + 0.05 * np.random.default_rng(0).normal(size=50)
+    assert not any([sensor.judge(y, None, y, 0.05) for y in ramp])
+    assert [sensor.judge(60, None, 60, 0.05) for _ in range(30)][-1] == Fault.FROZEN
 
 
 def test_a_prediction_that_drifts_to_a_false_reading_does_not_make_it_true():
