@@ -228,7 +228,7 @@ class Controller(Regulator):
             errors.append(
                 value - wanted if permits.writable and not variable.manual and name not in permits.lost else 0
             )
-        events += self._responses.watch(errors, sample.inputs[problem.mv])
+        events += self._responses.watch(errors, sample.inputs[problem.mv], self._observer.estimator.innovations)
 
     def _prediction(self, planned: StateEstimate) -> pd.DataFrame:
         problem, graph = self._planner.problem, self._dynamics.graph

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from calandria.mpc import MV, EventKind, Reading
 from calandria.subnets import CalandriaError
+from true_plants import FirstOrder
 
 REST = {"y": 60, "u": 50, "d": 20}
 
@@ -92,6 +93,18 @@ def test_a_response_that_fails_to_come_is_named(controlling, drive):
     named = run[run["status"].str.contains("no response")]
     assert named["written"].iloc[0] < 100
     assert "'y' has not answered the moves of 'u'" in named["notes"].iloc[0]
+
+
+def test_an_error_that_the_model_foresees_is_no_missing_response(controlling):
+    """A measured load steps, and then grows as fast as the valve may move."""
+    controller, plant, u, errors = controlling({"max_move": 0.4}), FirstOrder(), 50, []
+    for t in range(100):
+        d = 20 - min(t, 1) * 3 - 0.2 * t
+        move = controller.step({"y": plant.outputs["y"], "u": u, "d": d})
+        assert "no response" not in move.status
+        plant.step({"u": (u := move.writes["u"]), "d": d, "load": 0})
+        errors.append(plant.outputs["y"] - 60)
+    assert max(errors[30:]) < -1
 
 
 @pytest.mark.parametrize("changes", [{"y": {"low": 590}}, {"u": {"high": 5500}}, {"y": {"setpoint": [60, 60, 610]}}])
