@@ -79,9 +79,13 @@ class Condenser:
             a[varies] for a in (self._by_signal, self._in_band, self._in_local)
         )
         self._products = [(self._local[t], flat[t * kept :][:span], self._responses[t]) for t in range(rows)]
+        self._last: tuple[StateEstimate, Floats, Floats] | None = None
+        """The newest prediction, with its arguments. On the limits, several solvers begin at one point."""
 
     def predict(self, estimate: StateEstimate, x: Floats) -> Floats:
         """The controlled outputs under the decisions `x`, flat. The derivatives are then about this prediction."""
+        if self._last and self._last[0] is estimate and np.array_equal(self._last[1], x):
+            return self._last[2].copy()
         exogenous = self._problem.inputs(estimate, x).take(self._problem.exogenous)
         result = self._rollout(line=estimate.line, exogenous=exogenous, offset=estimate.offsets)
         if not (is_finite := np.isfinite(result["jacobian"])).all():
@@ -89,7 +93,11 @@ class Condenser:
                 self.events.add(Event.of_slope(self._owners[is_finite.argmin() % len(self._varying)]))
             result["jacobian"][~is_finite] = 0
         self._jacobian[:, self._varying] = result["jacobian"].reshape(len(self._jacobian), -1)
+        self._last = estimate, x.copy(), result["row"].copy()
         return result["row"].copy()
+
+    def has_predicted(self, estimate: StateEstimate) -> bool:
+        return self._last is not None and self._last[0] is estimate
 
     def gradient(self, by_outputs: Floats) -> Floats:
         """By the decisions, from a gradient by the controlled outputs."""

@@ -34,7 +34,8 @@ def starts_off_flat_ground(
     is_idle &= parameters.least[-width:] < parameters.most[-width:]
     if not is_idle.any() or not np.abs(missed).max() > _MISSED:
         return []
-    condenser.predict(estimate, plan.x)
+    if not condenser.has_predicted(estimate):  # otherwise its slopes are from the solver's way to this plan
+        condenser.predict(estimate, plan.x)
     direction = np.r_[np.zeros(len(errors) - count), missed / np.linalg.norm(missed) / problem.scale]
     is_flat = is_idle & (np.abs(condenser.gradient(direction).reshape(-1, width).sum(0)) < _FLAT)
     ends = [np.nan_to_num(end, posinf=_UNBOUNDED, neginf=-_UNBOUNDED) for end in (parameters.least, parameters.most)]
