@@ -91,6 +91,24 @@ def read_back_glitch(fault: Fault) -> None:
     fault.of_read_back(lambda k, u: value if k < samples else u, "named")
 
 
+def read_back_lost_then_falls(fault: Fault) -> None:
+    """It comes back after the input has been released, and goes to the bottom of its range within three samples."""
+    gap, samples = fault.rng.integers(6, 20), fault.rng.integers(1, 4)
+    rail, first = min(0, 2 * fault.case.mv[fault.input].low), {}
+
+    def value(k: int, u: float) -> float:
+        return np.nan if k < gap else rail + (first.setdefault("value", u) - rail) * max(1 - (k + 1 - gap) / samples, 0)
+
+    fault.of_read_back(value, "named")
+
+
+def outputs_return_first(fault: Fault) -> None:
+    """Every reading is lost. When they come back, the read-backs are at the bottom of their ranges."""
+    gap, bottom = fault.rng.integers(6, 20), {name: min(0, 2 * v.low) for name, v in fault.case.mv.items()}
+    fault.of_read_back(lambda k, u: np.nan, "named")
+    fault.shown = lambda k, readings: dict.fromkeys(readings, np.nan) if k < gap else bottom
+
+
 def read_back_biased(fault: Fault) -> None:
     bias = fault.rng.choice([-1, 1]) * fault.rng.uniform(0.2, 2) * fault.max_move
     fault.of_read_back(lambda k, u: u + bias, "offset")
@@ -139,6 +157,8 @@ FAULTS: dict[str, Callable[[Fault], None]] = {
     "operator in manual": operator,
     "biased, then in manual": lambda fault: biased_in_manual(fault, 10),
     "in manual, then biased": lambda fault: biased_in_manual(fault, -10),
+    "read-back lost, then falls": read_back_lost_then_falls,
+    "outputs return first": outputs_return_first,
 }
 
 

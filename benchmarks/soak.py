@@ -1,7 +1,7 @@
 """A long run of the neural controller on the simulated evaporator, with every fault that a reading can have.
 
 Sensors of outputs and of inputs go missing, infinite, absurd, frozen or spiky, and limits become impossible. It fails
-if a step raises, if an input leaves its bounds or move limits, or if memory grows.
+if a step raises, if an input leaves its bounds or move limits, if control does not recover, or if memory grows.
 
     python benchmarks/soak.py [--steps 100000] [--seed 0]
 """
@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from calandria.mpc import CV, MV, Controller
 from calandria.mpc.simulation.simulators import simulator
-from calandria.mpc.validation.readings import number
 from calandria.plants.reference import Reference, evaporator, evaporator_graph
 from calandria.subnets import Local
 from calandria.subnets.compiling import float64
@@ -33,7 +32,7 @@ def soak(
     rng, process = np.random.default_rng(seed), simulator(plant, controller, {}, [])
     inputs, first, faults = dict(process.inputs), dict(controller.cv), {}
     counts, seconds, shown = Counter(), np.zeros(steps), {}
-    written, positions = {}, dict(inputs)
+    written, spiked, bumps = {}, set(), []
     for step in range(steps):
         truth = inputs | process.measure(inputs)
         readings = inputs | {name: truth[name] + size * rng.normal() for name, size in plant.noise.items()}
@@ -44,6 +43,8 @@ def soak(
         for name, (kind, _) in faults.items():
             spike = readings[name] * (1 + (rng.random() < 0.3) * rng.normal() / 3)
             readings[name] = shown[name] if kind == "frozen" else spike if kind == "spike" else kind
+            if kind == "spike":
+                spiked.add(name)
         if step == steps - CALM or (not is_calm and rng.random() < 0.01):
             changes = {name: {"low": v.low, "high": v.high} for name, v in first.items()}
             for name in rng.choice(list(first), rng.integers(3) * (not is_calm)):
@@ -54,18 +55,20 @@ def soak(
         move = controller.step(shown := readings, changes=changes)
         seconds[step] = time.perf_counter() - began
         for name, value in move.writes.items():
-            # A move counts from the last command. An input that is taken over starts from what its read-back has shown.
-            variable, origins = controller.mv[name], [positions[name], None if name in written else readings[name]]
-            distances = [abs(value - number(origin)) for origin in origins]
-            assert np.nanmin(distances) <= variable.max_move + 1e-9, (step, name, move)
+            variable = controller.mv[name]
+            if abs(value - inputs[name]) > variable.max_move + 1e-9:
+                # A false read-back that is plausible and steady cannot be told from a move by hand.
+                assert name not in written, (step, name, move)
+                assert name in spiked, (step, name, move)
+                bumps.append(abs(value - inputs[name]) / variable.max_move)
             assert variable.low <= value <= variable.high or "limit given up" in move.status, (step, name, move)
         inputs |= move.writes
-        written, positions = move.writes, move.inputs
+        written, spiked = move.writes, spiked - set(move.writes)
         process.advance(inputs)
         counts.update(move.status.split(", "))
         look(step)
     errors = {name: abs(truth[name] - v.setpoint) / v.scale for name, v in first.items()}
-    return {"statuses": counts, "seconds": seconds, "last status": move.status, "last errors": errors}
+    return {"statuses": counts, "bumps": bumps, "seconds": seconds, "last status": move.status, "last errors": errors}
 
 
 def main() -> None:
@@ -100,6 +103,7 @@ def main() -> None:
     print(f"Step (ms): mean {milliseconds.mean():.2f}, 99 % and longest {np.percentile(milliseconds, [99, 100])}")
     print(f"Peak MiB and Python's allocations, by step: {memory}")
     _, (size, blocks), *_, (last_size, last_blocks) = memory.values()
+    assert result["last status"] == "ok"
     assert last_size < size + 5
     assert last_blocks < 1.01 * blocks
 

@@ -1,7 +1,8 @@
 """A manipulated input: its command and its read-back are two signals.
 
 While the input is being written, it is taken to be at its command, and the read-back only shows whether it follows. A
-small difference is then a load like any other. While it is not written, its position follows the read-back.
+small difference is then a load like any other. While it is not written, its position follows the read-back, but
+not to a rail (where a failed transmitter goes) unless an operator has the input.
 """
 
 import math
@@ -41,6 +42,10 @@ class ActuatorMemory:
     """For how many samples in a row the read-back has changed while the input was not written."""
     stop: float = math.nan
     """While it is not following: the command at which that was found."""
+    is_in_doubt: bool = False
+    """Whether the read-back lies at a rail to which neither a command nor an operator is known to have sent it."""
+    is_vouched_for: bool = False
+    """Whether an operator answers for the next read-back."""
 
 
 class Actuator:
@@ -50,7 +55,7 @@ class Actuator:
         self._most = _MOST_SHARE * span
         moves = _MOVES * variable.max_move if variable.max_move else 0
         self._tolerance = min(max(moves, _LEAST_SHARE * span), self._most) if math.isfinite(span) else moves or math.inf
-        self._is_restored = False
+        self._was_silent = False
 
     @property
     def position(self) -> float:
@@ -87,32 +92,53 @@ class Actuator:
         """It is not written in this sample."""
         self.memory.commands = []
 
-    def accept(self) -> None:
-        """An operator has the input, or vouches for its read-back: whatever that shows is where it is."""
+    def lapse(self) -> None:
+        """The controller has been silent, so the control system has taken the input back."""
         self.release()
+        self._was_silent = True
+
+    def hand_over(self) -> None:
+        """An operator has the input in this sample, and may move it anywhere. An earlier doubt stays."""
+        self.release()
+        self.memory.is_vouched_for = True
         if not math.isnan(self.memory.stop):
             self.memory.bias, self.memory.stop = 0.0, math.nan
 
+    def accept(self) -> None:
+        """An operator vouches for the read-back: whatever that shows is where the input is."""
+        self.hand_over()
+        self.memory.is_in_doubt = False
+
     def restore(self, memory: ActuatorMemory) -> None:
-        self.memory, self._is_restored = memory, True
+        self.memory, self._was_silent = memory, True
 
     def read(self, value: float, fault: Fault | None, events: list[Event]) -> None:
         memory = self.memory
         if fault:
-            memory.gap, memory.is_steady = memory.gap + 1, False
+            memory.gap, memory.is_steady, memory.is_vouched_for = memory.gap + 1, False, False
             remedy = "last command used" if self.is_available else "it is not written"
             events.append(Event.of_reading(self.name, fault, remedy))
             return
         tolerance = self._tolerance
         if value.is_integer():
             tolerance = max(tolerance, min(_WHOLE_NUMBERS, self._most))
-        if self._is_restored and abs(value - memory.position - memory.bias) > tolerance:
+        if self._was_silent and abs(value - memory.position - memory.bias) > tolerance:
             self.release()  # someone has moved it since the state was saved
+        is_far = abs(value - memory.position) > tolerance
+        is_at_rail = is_far and self.instrument.is_at_rail(value, tolerance / 10)
+        may_have_moved = (memory.is_vouched_for or self._was_silent) and not is_at_rail
+        memory.is_in_doubt = is_at_rail and (memory.is_in_doubt or not memory.is_vouched_for)
         if self.is_commanded:
             self._compare(value, tolerance)
+        elif memory.is_in_doubt:
+            memory.is_steady = False
+            events.append(Event.of_reading(self.name, Fault.IN_DOUBT, "it is not written"))
+        elif is_far and abs(value - memory.read_back) > tolerance and not may_have_moved:
+            memory.is_steady = False
+            events.append(Event.of_reading(self.name, Fault.UNCONFIRMED, "it is taken to be where it was"))
         else:
-            self._track(value, tolerance, events)
-        memory.read_back, memory.gap, self._is_restored = value, 0, False
+            self._track(value, tolerance)
+        memory.read_back, memory.gap, memory.is_vouched_for, self._was_silent = value, 0, False, False
         if not math.isnan(memory.stop):
             text = f"{self.name!r} reads {value:.4g} and was sent to {memory.position:.4g}: it is pushed no further"
             events.append(Event(EventKind.NOT_FOLLOWING, text, self.name))
@@ -130,7 +156,7 @@ class Actuator:
             is_catching_up = progress > tolerance / 10 and not tolerance < abs(before) <= abs(difference)
             memory.stop = math.nan if is_catching_up else memory.position
 
-    def _track(self, value: float, tolerance: float, events: list[Event]) -> None:
+    def _track(self, value: float, tolerance: float) -> None:
         """Follow the read-back, in such a way that a bridge which writes the position back moves nothing.
 
         Through such a bridge, a biased or noisy read-back would feed on itself. So the position ignores noise, and
@@ -146,9 +172,6 @@ class Actuator:
         is_stuck = not math.isnan(memory.stop)
         if abs(shift) <= (tolerance if is_stuck else min(max(_SIGMAS * memory.jitter, 1e-9 * abs(value)), tolerance)):
             memory.creep = 0
-            return
-        if not memory.is_steady and not is_stuck and self.instrument.is_at_rail(value, tolerance / 10):
-            events.append(Event.of_reading(self.name, Fault.UNCONFIRMED, "it is taken to be where it was"))
             return
         memory.creep += 1
         if memory.creep in _PAUSES and abs(shift) <= tolerance:

@@ -103,9 +103,9 @@ class Validator:
             fault = self._flagged(name, marked) or instrument.screen(value)
             if actuator := self.actuators.get(name):
                 if name in released:
-                    actuator.accept()
-                elif elapsed > BRIDGE:  # a control system takes its inputs back from a controller that is silent
-                    actuator.release()
+                    actuator.hand_over()
+                elif elapsed > BRIDGE:
+                    actuator.lapse()
                 actuator.read(value, fault, events)
                 value = actuator.position
             else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calandria.mpc import MV, EventKind, Reading
+from calandria.mpc import MV, EventKind, Fault, Reading
 from calandria.subnets import CalandriaError
 from true_plants import FirstOrder
 
@@ -61,6 +61,41 @@ def test_it_takes_over_only_from_a_good_read_back(controlling, first):
     move = controller.step(REST | {"u": first})
     assert (move.mode, move.writes, np.isnan(move.inputs["u"])) == ("standby", {}, True)
     assert controller.step(REST).writes == {"u": pytest.approx(52)}
+
+
+def test_a_read_back_that_returns_at_zero_is_not_taken_over_from(controlling, drive):
+    run = drive(controlling(), 120, read_back=lambda t, u: np.nan if 20 <= t < 40 else 0 if 40 <= t < 80 else u)
+    assert run["u"].between(49.5, 50.5).all()
+    assert run["written"][26:80].isna().all()
+    assert Fault.IN_DOUBT in [event.fault for event in run["move"][79].events]
+    assert set(run["status"][82:]) == {"ok"}
+
+
+def test_standby_and_back_does_not_make_a_failed_read_back_good(controlling, drive):
+    told = {40: {"mode": "standby"}, 50: {"mode": "on"}}
+    run = drive(controlling(), 80, read_back=lambda t, u: 0 if t >= 20 else u, told=lambda t: told.get(t, {}))
+    assert run["u"].between(49.5, 50.5).all()
+    assert run["written"][40:].isna().all()
+
+
+@pytest.mark.parametrize("says", ["accept", "manual"])
+def test_a_valve_that_an_operator_has_shut_is_taken_over_at_zero(controlling, drive, says):
+    controller = controlling()
+
+    def told(t):
+        if (says, t) == ("accept", 60):
+            controller.accept("u")
+        return {"changes": {"u": {"manual": says == "manual" and 20 <= t < 60}}}
+
+    run = drive(
+        controller,
+        read_back=lambda t, u: np.nan if 10 <= t < 40 else u,
+        valve=lambda t, sent, u: 0 if 38 <= t < 60 else sent,
+        told=told,
+    )
+    assert run["written"][16:60].isna().all()
+    assert 0 < run["written"][60] <= 2
+    assert run["y"].iloc[-1] == pytest.approx(60, abs=0.1)
 
 
 @pytest.mark.parametrize("mode", ["standby", "off"])

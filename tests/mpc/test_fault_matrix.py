@@ -19,6 +19,7 @@ def rig(request):
 def test_no_fault_hurts_the_true_plant(rig, kind):
     result = judged(*rig, kind, seed=0, is_blind=list(FAULTS).index(kind) % 2 == 0)
     assert result["largest change"] <= 1 + 1e-9
+    assert result["largest bump"] <= 3
     assert not result["forbidden writes"]
     assert not result.get("unnamed")
     assert result.get("travel", 0) <= 3
