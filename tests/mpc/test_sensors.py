@@ -47,7 +47,7 @@ def test_a_reading_that_freezes_as_a_transient_ends_is_named():
     """Its last changes all have one sign, and the model expects no further movement."""
     sensor = Sensor(Instrument(spread=2.4, noise=0.05, patience=5))
     ramp = 60 + 0.3 * np.minimum(np.arange(50, 0, -1), 30) + 0.05 * np.random.default_rng(0).normal(size=50)
-    assert not any([sensor.judge(y, None, y, 0.05) for y in ramp])
+    assert {sensor.judge(y, None, y, 0.05) for y in ramp} == {None}
     assert [sensor.judge(60, None, 60, 0.05) for _ in range(30)][-1] == Fault.FROZEN
 
 
