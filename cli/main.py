@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -21,8 +22,6 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         typer.echo(f"calandria {version('calandria')}")
         raise typer.Exit
 

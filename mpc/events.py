@@ -56,13 +56,13 @@ class Event:
     """For an event about a reading."""
 
     @classmethod
-    def of_reading(cls, signal: str, fault: Fault, remedy: str) -> "Event":
+    def of_reading(cls, signal: str, fault: Fault, remedy: str) -> Event:
         """`remedy` says what is used in the reading's place."""
         kind = EventKind.NOTICE if fault == Fault.UNCONFIRMED else EventKind.BAD_SENSOR
         return cls(kind, f"{signal!r} {fault}: {remedy}", signal, fault)
 
     @classmethod
-    def of_slope(cls, signal: str) -> "Event":
+    def of_slope(cls, signal: str) -> Event:
         text = f"the model of {signal!r} has no finite slope here, and is taken to be flat"
         return cls(EventKind.SLOPE_NOT_FINITE, text, signal)
 

@@ -31,7 +31,7 @@ def _is_list(value: Any) -> bool:
 def _course(values: Any, what: str, none: float = 0.0) -> Floats:
     try:
         course = np.array(values, float, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         course = np.zeros(0)
     if course.ndim > 1 or not course.size or not (np.isfinite(course) | (course == none)).all():
         raise CalandriaError(f"{what} must be a finite number or a list of them, not {values!r}.")
@@ -82,7 +82,7 @@ class Settings:
             changes.setdefault(name, {})[key] = self.setpoints.get(name) if key == "setpoint" else value
         return changes
 
-    def after(self, samples: int) -> "Settings":
+    def after(self, samples: int) -> Settings:
         """With every course moved on by so many samples."""
         new = copy.copy(self)
         new.setpoints = {name: course[min(samples, len(course) - 1) :] for name, course in self.setpoints.items()}
@@ -94,19 +94,19 @@ class Settings:
             new._set(name, courses)
         return new
 
-    def with_mode(self, mode: str) -> "Settings":
+    def with_mode(self, mode: str) -> Settings:
         require_known([str(mode)], map(str, Mode), "a mode")
         new = copy.copy(self)
         new.mode = Mode(mode)
         return new
 
-    def with_forecasts(self, forecasts: Mapping[str, Course]) -> "Settings":
+    def with_forecasts(self, forecasts: Mapping[str, Course]) -> Settings:
         require_known(forecasts, self.disturbances, "a measured disturbance")
         new = copy.copy(self)
         new.forecasts = self.forecasts | {n: _course(v, f"The forecast of {n!r}") for n, v in forecasts.items()}
         return new
 
-    def with_setpoints(self, setpoints: Mapping[str, Course | None]) -> "Settings":
+    def with_setpoints(self, setpoints: Mapping[str, Course | None]) -> Settings:
         """These come from a program, and are held only to a valid range that the project states."""
         require_known(setpoints, self.cv, "a controlled variable")
         new = copy.copy(self)
@@ -114,7 +114,7 @@ class Settings:
             new._set_setpoint(name, values, self.declared[name])
         return new
 
-    def with_changes(self, changes: Changes, *, wait: bool = False) -> "Settings":
+    def with_changes(self, changes: Changes, *, wait: bool = False) -> Settings:
         """With `wait`, their courses begin one sample from now."""
         require_known(changes, self.declared, "a manipulated or controlled variable")
         new = copy.copy(self)
@@ -139,7 +139,7 @@ class Settings:
             new._changed |= {(name, key) for key in keys}
         return new
 
-    def with_valid_widened(self, name: str, levels: Collection[float]) -> "Settings":
+    def with_valid_widened(self, name: str, levels: Collection[float]) -> Settings:
         """Where a variable's valid range is only a default, it is made to hold `levels`."""
         new, variable = copy.copy(self), self.variable(name)
         if variable.valid and not self.declared[name].valid:

@@ -78,7 +78,7 @@ class Clock:
     """One sample, in the time unit of the rates."""
 
     @classmethod
-    def of(cls, dt: float | str, time_unit: str | None) -> "Clock":
+    def of(cls, dt: float | str, time_unit: str | None) -> Clock:
         seconds, unit = duration(dt, "dt")
         finite(seconds, "dt", positive=True)
         return cls(seconds, seconds / _seconds_in(time_unit or unit))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import chardet
 
 from ..subnets.errors import DataError
 
@@ -21,8 +22,6 @@ _EXAMINED = 16 << 20  # bytes. To examine all of a large log would take half as 
 
 def decoded(path: Path, encoding: str | None = None, notes: list[str] | None = None) -> str:
     """A file's text, in the stated `encoding` or else in the one that chardet finds among Unicode and Windows-1252."""
-    import chardet
-
     content = path.read_bytes()
     found = encoding or chardet.detect(content, max_bytes=_EXAMINED, include_encodings=_ENCODINGS)["encoding"]
     if found is None:

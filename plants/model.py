@@ -28,6 +28,8 @@ from .plant import Name, Plant, outputs_of
 from .uncertainty.envelope import Envelope
 from .uncertainty.estimates import Estimates
 from .uncertainty.margins import COVERAGES, HORIZONS, Margins
+lazy from .fitting import fitted
+lazy from .storage import save
 
 
 class Interval(NamedTuple):
@@ -141,30 +143,26 @@ class Model:
         series = pd.Series([*slopes, intercepts], pd.MultiIndex.from_tuples(taps, names=["reads", "lag"]), name=signal)
         return series.groupby(level=[0, 1], sort=False).sum()
 
-    def swap(self, signal: Name, block: Block) -> "Model":
+    def swap(self, signal: Name, block: Block) -> Model:
         """This model with a new block for `signal`, which `fit` then trains while it keeps the others."""
         return replace(self, plant=self.plant.swap(signal, block), _fitted=self._fitted - {outputs_of(signal)})
 
-    def with_parameters(self, values: Mapping[str, float]) -> "Model":
+    def with_parameters(self, values: Mapping[str, float]) -> Model:
         """This model with some physics parameters set by hand."""
         require_known(values, self.parameters, "a physics parameter")
         changed = {((), name): np.array(finite(value, name)) for name, value in values.items()}
         system = replace(self.system, values={**self.system.values, **changed})
         return replace(self, _system=system, _estimates=Estimates())
 
-    def fit(self, log: Logs, *, stop: Logs | None = None, refit: bool = False, **options: Any) -> "Model":
+    def fit(self, log: Logs, *, stop: Logs | None = None, refit: bool = False, **options: Any) -> Model:
         """Train the blocks that are not fitted yet, inside the graph; with `refit`, all of them afresh."""
         require_known(options, [*Training.__dataclass_fields__, "stop", "refit"], "an option of fit")
         if not (self.unfitted or refit):
             raise CalandriaError("Every block is fitted already. Swap one first, or pass refit=True to start again.")
-        from .fitting import fitted  # which builds models
-
         return fitted(self, log, stop, frozenset() if refit else self._fitted, options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` reads."""
-        from .storage import save  # the file format knows the model
-
         save(self, path)
 
     def steady_state(self, inputs: Mapping[str, float]) -> pd.Series:

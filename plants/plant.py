@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -15,9 +15,7 @@ from ..subnets.graph.wiring import Graph, check_kernel
 from .clock import Clock
 from .gains.statements import Stated, frozen
 from .logs.records import Logs
-
-if TYPE_CHECKING:
-    from .model import Model
+lazy from .model import Model
 
 Name = str | Outputs
 
@@ -102,28 +100,24 @@ class Plant:
         """The graph for data with these `columns`, none of which is then taken for an expression."""
         return Graph({outputs_of(key): block for key, block in self.blocks.items()}, columns)
 
-    def swap(self, signal: Name, block: Block) -> "Plant":
+    def swap(self, signal: Name, block: Block) -> Plant:
         """This plant with another block for `signal`."""
         require_known([signal], self.blocks, "the key of a block")
         return replace(self, blocks={**self.blocks, signal: block})
 
-    def fit(self, log: Logs, *, stop: Logs | None = None, **options: Any) -> "Model":
+    def fit(self, log: Logs, *, stop: Logs | None = None, **options: Any) -> Model:
         """Train every block on one frame or several.
 
         Training stops on the free-run error over `stop`, or else over the last fifth of the data. The other
         keywords are those of `Training`: seed, restarts, trainer, iterations, joint, window and executor.
         """
-        from .model import Model  # a model holds its plant
-
         return Model(self).fit(log, stop=stop, **options)
 
-    def as_designed(self, point: Logs | Mapping[str, float]) -> "Model":
+    def as_designed(self, point: Logs | Mapping[str, float]) -> Model:
         """A plant of physics blocks as a model, with its parameters as stated.
 
         `point` is a log or one value for each signal. It sets only the scales and the number of substeps.
         """
-        from .model import Model
-
         for key, block in self.blocks.items():
             if block.scaled:
                 raise StructureError(f"The block for {key!r} has no stated parameters. Use fit.")

@@ -91,7 +91,7 @@ def load(path: str | os.PathLike[str], *, code: Code = ()) -> Model:
                     "Upgrade Calandria."
                 )
             return _model(description, archive, list(code))
-    except (ModelFileError, PermissionError):
+    except ModelFileError, PermissionError:
         raise
     except (
         ValueError,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int_]
 Flags = NDArray[np.bool_]
 Array = Any  # NumPy outside a traced function, JAX inside
 

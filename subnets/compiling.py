@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,25 +11,16 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from .arrays import Array
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
-
-def float64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def float64[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Run `function` with JAX in double precision."""
 
     @functools.wraps(function)
-    def scoped(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def scoped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with jax.enable_x64(True):
             return function(*args, **kwargs)
 
     return scoped
-
-
-# Compiling takes longer than most fits. XLA's older emitters need little more than half as long, and run as fast.
-_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
-compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_COMPILER)
-"""`jax.jit`, for a function that is not called inside another."""
 
 
 def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +33,7 @@ def with_small_loops(function: Callable[..., Any]) -> Callable[..., Any]:
     XLA dispatches each operation of each step of a loop, which takes longer than a small one does. For small arguments,
     `wrap` asks it to make one piece of machine code of a function. It cannot where it would use a library inside.
     """
-    forms = [compiled(functools.partial(function, wrap)) for wrap in (lambda loop: loop, _as_one_kernel)]
+    forms = [jax.jit(functools.partial(function, wrap)) for wrap in (lambda loop: loop, _as_one_kernel)]
 
     def call(is_small: bool, *arguments: Any) -> Any:
         try:

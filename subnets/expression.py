@@ -80,7 +80,7 @@ class Expression:
         source = " ".join(_NAME.sub(alias, self.text).replace("^", "**").split())
         try:
             tree = ast.parse(source, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise self._refusal(
                 "it is not valid arithmetic. Put unusual tags between backticks, and compare with =="
             ) from None

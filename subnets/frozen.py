@@ -2,20 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import TypeVar
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
-class Frozen(Mapping[_Key, _Value]):
-    def __init__(self, items: Mapping[_Key, _Value]) -> None:
+class Frozen[Key, Value](Mapping[Key, Value]):
+    def __init__(self, items: Mapping[Key, Value]) -> None:
         self._items = dict(items)
 
-    def __getitem__(self, key: _Key) -> _Value:
+    def __getitem__(self, key: Key) -> Value:
         return self._items[key]
 
-    def __iter__(self) -> Iterator[_Key]:
+    def __iter__(self) -> Iterator[Key]:
         return iter(self._items)
 
     def __len__(self) -> int:
@@ -28,15 +24,15 @@ class Frozen(Mapping[_Key, _Value]):
         return repr(self._items)
 
 
-class Later(Frozen[_Key, _Value]):
+class Later[Key, Value](Frozen[Key, Value]):
     """Worked out when it is first read."""
 
-    def __init__(self, items: Callable[[], Mapping[_Key, _Value]]) -> None:
+    def __init__(self, items: Callable[[], Mapping[Key, Value]]) -> None:
         self._make = items
 
     @cached_property
-    def _items(self) -> dict[_Key, _Value]:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def _items(self) -> dict[Key, Value]:  # pyright: ignore[reportIncompatibleVariableOverride]
         return dict(self._make())
 
-    def __reduce__(self) -> tuple[type, tuple[dict[_Key, _Value]]]:
+    def __reduce__(self) -> tuple[type, tuple[dict[Key, Value]]]:
         return Frozen, (self._items,)

@@ -1,18 +1,15 @@
 """Progress bars, shown only to a person at a terminal or in a notebook."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
-_Item = TypeVar("_Item")
-
 console = Console(stderr=True)
 
 
-def track(items: Iterable[_Item], label: str | None, total: int) -> Iterator[_Item]:
+def track[Item](items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:
     """Yield `items` under a bar that vanishes when they end. No label, no bar."""
     if label is None or not (console.is_terminal or console.is_jupyter):
         yield from items

@@ -70,8 +70,6 @@ def _with_safe_division(part: Any) -> Any:
         return tuple(map(_with_safe_division, part))
     if isinstance(part, core.Jaxpr):
         return part.replace(eqns=[_safe_equation(equation) for equation in part.eqns])
-    if isinstance(part, core.ClosedJaxpr):
-        return part.replace(jaxpr=_with_safe_division(part.jaxpr))
     return part
 
 

@@ -7,15 +7,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
 from .compiling import float64
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 CORES = min(os.cpu_count() or 1, 8)
 _pool = ThreadPoolExecutor(CORES, "calandria")
@@ -23,7 +19,7 @@ _lock, _limits = threading.Lock(), []
 _abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 
 
-def side_by_side(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def side_by_side[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """As `map`. Work that is already in a thread stays there, and ends here if its caller has been interrupted."""
     items, outer = list(items), _abandoned.get()
     if outer and outer.is_set():

@@ -5,15 +5,18 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
+lazy import pandas as pd
 
 from ...subnets.errors import CalandriaError, require_known
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from ...plants import files
+lazy from ...plants.keywords import checked
+lazy from ...plants.logs.layout import split_unit
+lazy from ...plants.logs.reading import READING
+lazy from ..report.text import table_text
 
 # The keywords of read_log, which is too slow to import for --help.
 _LISTS = ("names", "columns", "quality", "sentinels")
@@ -52,7 +55,6 @@ class ListingCommand(TyperCommand):
 
 def columns_meant(words: Iterable[str], columns: Collection[str]) -> list[str]:
     """The columns meant by words as people type them: with commas, in another case, or with the unit."""
-    from ...plants.logs.layout import split_unit
 
     def meant(word: str) -> str:
         alike = [name for name in columns if name.casefold() in (word.casefold(), split_unit(word)[0].casefold())]
@@ -85,9 +87,6 @@ def pairs(words: Iterable[str] | None) -> dict[str, Any]:
 
 
 def reading_options(words: Iterable[str] | None) -> dict[str, Any]:
-    from ...plants.keywords import checked
-    from ...plants.logs.reading import READING
-
     options = pairs(words)
     for key in _LISTS:  # of one item
         if isinstance(options.get(key), str | int | float) and not isinstance(options[key], bool):
@@ -118,10 +117,7 @@ def say(lines: Iterable[str]) -> None:
         typer.echo(with_hint(line), err=True)
 
 
-def show(parts: Sequence["str | pd.DataFrame"], result: Any, as_json: bool) -> None:
-    from ...plants import files
-    from ..report.text import table_text
-
+def show(parts: Sequence[str | pd.DataFrame], result: Any, as_json: bool) -> None:
     typer.echo(
         files.as_json(result)
         if as_json

@@ -5,8 +5,17 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import numpy as np
+lazy import pandas as pd
 
 from .common import DEFAULT_PROJECT, AsJson, OtherModel, ProjectFile, say, show
+lazy from ...mpc import Controller, closed_loop, mismatch
+lazy from ...plants import Model, load
+lazy from ...plants.files import as_csv, write
+lazy from ..demo.page import summary, write_results
+lazy from ..demo.study import study
+lazy from ..project.file import read_project
+lazy from ..report.loop import loop_report, performance, verdicts
 
 _OWN_MODEL = (
     "The plant here is the controller's own model, so the first run is the best case and does not show how the real "
@@ -23,15 +32,6 @@ def loop(
     as_json: AsJson = False,
 ) -> None:
     """Simulate the project's controller through its scenario, and write a report beside the project file."""
-    import numpy as np
-    import pandas as pd
-
-    from ...mpc import Controller, closed_loop, mismatch
-    from ...plants import Model, load
-    from ...plants.files import as_csv, write
-    from ..project.file import read_project
-    from ..report.loop import loop_report, performance, verdicts
-
     project = read_project(project_file)
     project.require_variables()
     model, scenario = load(model_file) if model_file else project.model(), dict(project.scenario)
@@ -74,9 +74,6 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="For the trials, the noise and the starting weights.")] = 0,
 ) -> None:
     """Model and control a simulated three-effect evaporator, and write a report."""
-    from ..demo.page import summary, write_results
-    from ..demo.study import study
-
     out.mkdir(parents=True, exist_ok=True)  # fail now, not after the study
     results = study(product.value, seed, lambda text: say([text]))
     report = write_results(results, out)

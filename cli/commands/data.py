@@ -21,6 +21,13 @@ from .common import (
     with_hint,
 )
 from .workers import Scheduler, Workers, executor_for
+lazy from ...plants import inspect_log, read_log
+lazy from ...plants.files import write
+lazy from ...plants.gains.statements import gain_of
+lazy from ...plants.logs.findings import by_source
+lazy from ..project.references import trial_files
+lazy from ..project.starter import candidates, starter
+lazy from ..report.text import exact
 
 
 def inspect(
@@ -29,9 +36,6 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what was read from a log: signals, units, sampling, gaps, what was left out, and suspect signals."""
-    from ...plants import inspect_log, read_log
-    from ..report.text import exact
-
     frame = read_log(log, **reading_options(read))
     found = inspect_log(frame)
     result = {"sampling": found.sampling, "signals": found.signals.to_dict("index"), "notes": found.notes}
@@ -68,12 +72,6 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Find a plant's structure from its logs, and write it as a commented project file to fit and to edit."""
-    from ...plants import read_log
-    from ...plants.files import write
-    from ...plants.gains.statements import gain_of
-    from ...plants.logs.findings import by_source
-    from ..project.starter import candidates, starter
-
     require_ending(out, "--out", ".toml")
     require_free([out], force)
     reading, frames = reading_options(read), {}
@@ -136,9 +134,6 @@ def trial(
     as_json: AsJson = False,
 ) -> None:
     """Excite a simulated reference plant, and write its logs and a project file."""
-    from ...plants.files import write
-    from ..project.references import trial_files
-
     require_free([out / DEFAULT_PROJECT], force)
     texts = {out / name: text for name, text in trial_files(plant, seed, DEFAULT_PROJECT.name).items()}
     require_free(texts, force)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import pandas as pd
 
 from ...subnets.errors import CalandriaError, listed
 from .common import (
@@ -20,9 +21,15 @@ from .common import (
     show,
 )
 from .workers import CORES, Scheduler, Workers, executor_for
-
-if TYPE_CHECKING:
-    from ..project.file import Project
+lazy from ... import plants
+lazy from ...plants import read_log
+lazy from ...plants.files import write
+lazy from ...plants.judging.crossvalidation import MODEL
+lazy from ..project.data import gather
+lazy from ..project.file import Project, read_project
+lazy from ..project.starter import project_text
+lazy from ..report import judging
+lazy from ..report.page import write_page
 
 _HIDDEN = 5
 
@@ -37,13 +44,6 @@ def cross_validate(
     as_json: AsJson = False,
 ) -> None:
     """Leave out one run at a time, score the project's plant and its rivals on it, and write a report."""
-    from ... import plants
-    from ...plants.judging.crossvalidation import MODEL
-    from ..project.data import gather
-    from ..project.file import read_project
-    from ..report import judging
-    from ..report.page import write_page
-
     project = read_project(project_file)
     if MODEL in project.rivals:
         raise CalandriaError(f"{MODEL!r} stands for the project's own plant. Give that rival another name.")
@@ -71,12 +71,7 @@ def cross_validate(
 
 def _table_project(
     path: Path, outputs: list[str], inputs: list[str] | None, read: list[str] | None, force: bool
-) -> "Project":
-    from ...plants import read_log
-    from ...plants.files import write
-    from ..project.file import read_project
-    from ..project.starter import project_text
-
+) -> Project:
     out, reading = path.with_suffix(".toml"), reading_options(read)
     require_free([out, path.with_suffix(".cal")], force)
     table = read_log(path, **dict[str, Any](time=False) | reading)
@@ -116,14 +111,6 @@ def explain(
 
     From a table, also write a project, and a model with its cross-validated error.
     """
-    import pandas as pd
-
-    from ... import plants
-    from ..project.data import gather
-    from ..project.file import read_project
-    from ..report import judging
-    from ..report.page import write_page
-
     if (source.suffix.lower() == ".toml") == bool(outputs):
         raise CalandriaError("Give a project file alone, or a table with --outputs.")
     project = _table_project(source, outputs, inputs, read, force) if outputs else read_project(source)

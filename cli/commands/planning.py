@@ -6,6 +6,12 @@ import typer
 
 from ...subnets.errors import CalandriaError
 from .common import DEFAULT_PROJECT, AsJson, ProjectFile, show
+lazy from ... import mpc
+lazy from ...plants.files import as_csv, write
+lazy from ..project.file import read_project
+lazy from ..report import figures
+lazy from ..report.page import Plot, Table, write_page
+lazy from ..report.text import exact
 
 _SHOWN = 12  # changes
 
@@ -21,13 +27,6 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Write a step test that supplies what the logs lack, inside the project's limits."""
-    from ... import mpc
-    from ...plants.files import as_csv, write
-    from ..project.file import read_project
-    from ..report import figures
-    from ..report.page import Plot, Table, write_page
-    from ..report.text import exact
-
     project = read_project(project_file)
     if not (mv := project.controller["mv"]):
         raise CalandriaError(

@@ -19,6 +19,11 @@ from .common import (
     require_free,
     say,
 )
+lazy from ...mpc import Controller, SoftSensor, advise
+lazy from ...plants import files, load, read_log
+lazy from ..live import serve
+lazy from ..project.data import prepared_for
+lazy from ..project.file import read_project
 
 
 def run(
@@ -44,12 +49,6 @@ def run(
 
     A project with no [mv] and no [cv] runs as a soft sensor.
     """
-    from ...mpc import Controller, SoftSensor, advise
-    from ...plants import files, load, read_log
-    from ..live import serve
-    from ..project.data import prepared_for
-    from ..project.file import read_project
-
     if (state and logs) or (out and not logs):
         raise CalandriaError("--state is for a live run, and --out for advice on a log. Leave one out.")
     require_ending(out, "--out", ".csv")

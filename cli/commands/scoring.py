@@ -3,9 +3,10 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import pandas as pd
 
 from ...subnets.errors import CalandriaError
 from .common import (
@@ -18,11 +19,14 @@ from .common import (
     say,
     show,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ...plants import Model
+lazy from ...plants import Model, load, read_log
+lazy from ...plants import compare as compared
+lazy from ...plants.files import as_csv, write
+lazy from ...plants.judging.validation import horizon_study
+lazy from ..project.data import gather, prepared_for
+lazy from ..project.file import is_for_tables, read_project
+lazy from ..report import figures
+lazy from ..report.text import in_units
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or a fitted project file.")]
 Logs = Annotated[
@@ -41,12 +45,8 @@ Picture = Annotated[Path | None, typer.Option(help="Draw it in this .png, .svg o
 
 def _opened(
     paths: Sequence[Path], logs: Sequence[Path] | None, read: list[str] | None
-) -> tuple[list["Model"], list["pd.DataFrame"]]:
+) -> tuple[list[Model], list[pd.DataFrame]]:
     """The models, and records with every signal that any of them needs."""
-    from ...plants import load, read_log
-    from ..project.data import gather, prepared_for
-    from ..project.file import is_for_tables, read_project
-
     projects = {path: read_project(path) for path in paths if path.suffix.lower() == ".toml"}
     models = [projects[path].model() if path in projects else load(path) for path in paths]
     plants, project = [model.plant for model in models], next(iter(projects.values()), None)
@@ -77,14 +77,10 @@ def _check_outputs(out: Path | None, plot: Path | None, force: bool) -> None:
     require_free([out] if out else [], force)  # it could be a log
 
 
-def _keep(out: Path | None, table: "pd.DataFrame", plot: Path | None, draw: Any) -> None:
-    from ...plants.files import as_csv, write
-
+def _keep(out: Path | None, table: pd.DataFrame, plot: Path | None, draw: Any) -> None:
     if out:
         say([f"Wrote {write(out, as_csv(table))}"])
     if plot:
-        from ..report import figures
-
         picture = io.BytesIO()
         draw(figures).savefig(picture, format=plot.suffix[1:].lower(), dpi=120)
         say([f"Wrote {write(plot, picture.getvalue())}"])
@@ -102,10 +98,6 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict the outputs over a log. Without --out, the rows are printed as CSV."""
-    import pandas as pd
-
-    from ...plants.files import as_csv
-
     _check_outputs(out, plot, force)
     [model], records = _opened([model_file], logs, read)
     table = pd.concat(
@@ -134,11 +126,6 @@ def horizons(
     as_json: AsJson = False,
 ) -> None:
     """Show the RMSE of predictions against their horizon, beside holding the last value."""
-    import pandas as pd
-
-    from ...plants.judging.validation import horizon_study
-    from ..report.text import in_units
-
     _check_outputs(out, plot, force)
     [model], records = _opened([model_file], logs, read)
     tables = horizon_study({"model": model}, records, up_to)
@@ -171,11 +158,6 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Score several models on the same rows."""
-    import pandas as pd
-
-    from ...plants import compare as compared
-    from ..report.text import in_units
-
     _check_outputs(out, plot, force)
     paths = [path for path in files if path.suffix.lower() in (".cal", ".toml")]
     if not paths:

@@ -9,6 +9,12 @@ import typer
 from ...subnets.errors import CalandriaError, require_known
 from .common import AsJson, pairs, say, show
 from .workers import CORES, Scheduler, Workers, executor_for
+lazy from ... import mpc, plants
+lazy from ...plants.files import as_csv, write
+lazy from ...plants.studies.designs import DESIGNS
+lazy from ..project.data import gather
+lazy from ..project.file import read_project
+lazy from ..report.study import study_report, summary_table
 
 _LOOPS = {"monte-carlo": "Closed loops under noise, mismatch and disturbances", "sweep": "Closed loops over the tuning"}
 
@@ -34,13 +40,6 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Answer one question over many seeds, and write a report. Run it again to resume it."""
-    from ... import mpc, plants
-    from ...plants.files import as_csv, write
-    from ...plants.studies.designs import DESIGNS
-    from ..project.data import gather
-    from ..project.file import read_project
-    from ..report.study import study_report, summary_table
-
     questions = {key: design.question for key, design in DESIGNS.items()} | _LOOPS
     require_known([name := name.lower()], questions, "a study")
     if (over and name != "sweep") or (signals and name in _LOOPS):

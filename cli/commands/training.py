@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import pandas as pd
 
 from ...subnets.errors import require_known
 from .common import (
@@ -19,25 +20,19 @@ from .common import (
     show,
 )
 from .workers import Scheduler, Workers, executor_for
+lazy from ...plants import Model, compare, fitness, validate
+lazy from ...plants.files import write
+lazy from ...plants.judging.comparison import BASELINE
+lazy from ...plants.kinds import block_from, table_of
+lazy from ...plants.plant import outputs_of
+lazy from ..project.data import Data, gather
+lazy from ..project.file import Project, read_project
+lazy from ..report.model import estimates_table, model_report, verdict
+lazy from ..report.text import in_units
 
-if TYPE_CHECKING:
-    from ...plants import Model
-    from ..project.data import Data
-    from ..project.file import Project
 
-
-def _finish(
-    model: "Model", project: "Project", data: "Data", path: Path, as_json: bool, before: "Model | None" = None
-) -> None:
+def _finish(model: Model, project: Project, data: Data, path: Path, as_json: bool, before: Model | None = None) -> None:
     """Save the model first: it is what took the time."""
-    import pandas as pd
-
-    from ...plants import compare, fitness, validate
-    from ...plants.files import write
-    from ...plants.judging.comparison import BASELINE
-    from ..report.model import estimates_table, model_report, verdict
-    from ..report.text import in_units
-
     model.save(path)
     result = validate(model, data.judged, training=data.train)
     mv, cv = (project.controller[group] for group in ("mv", "cv"))
@@ -87,9 +82,6 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Train a project's plant, and write the model and its report beside the project file."""
-    from ..project.data import gather
-    from ..project.file import read_project
-
     project = read_project(project_file)
     data = gather(project)
     say(data.notes)
@@ -116,11 +108,6 @@ def swap(
     as_json: AsJson = False,
 ) -> None:
     """Replace one block of the fitted model, train it inside the graph, and save the result as another model."""
-    from ...plants.kinds import block_from, table_of
-    from ...plants.plant import outputs_of
-    from ..project.data import gather
-    from ..project.file import read_project
-
     project = read_project(project_file)
     model, keys, out = project.model(), pairs(block), out or project.beside("-swapped.cal")
     require_ending(out, "--out", ".cal")

@@ -33,7 +33,7 @@ class Observer:
     def observe(self, sample: Sample, needed: Collection[str], events: list[Event], *, restart: bool = False) -> None:
         """Come up to `sample`. A missing reading is a fault where its output is `needed`, or its tag is there."""
         estimator, nothing = self.estimator, np.full(len(self._sensors), np.nan)
-        restart = restart or any(map(_is_level_shift, self._sensors.values(), sample.outputs.tolist()))
+        restart = restart or any(map(_is_level_shift, self._sensors.values(), sample.outputs.tolist(), strict=True))
         if (restart or sample.elapsed > MAX_AGE) and estimator.age >= 0:
             estimator.reset()
             events.append(Event(EventKind.NOTICE, "the estimate starts again from the readings"))

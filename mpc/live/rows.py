@@ -100,7 +100,7 @@ class RowReader:
         for line in (line for line in lines if line.strip()):
             try:
                 pairs = json.loads(line, object_pairs_hook=tuple, parse_int=_whole)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 pairs = None
             yield self.row(pairs) if isinstance(pairs, tuple) else _unreadable("The line is not a JSON object")
 

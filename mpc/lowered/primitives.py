@@ -40,7 +40,7 @@ def _broadcast(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> 
 
 
 def _slice(x: Array, *, start_indices: Any, limit_indices: Any, strides: Any) -> Array:
-    return x[(*map(slice, start_indices, limit_indices, strides or [None] * x.ndim), ...)]
+    return x[(*map(slice, start_indices, limit_indices, strides or [None] * x.ndim, strict=True), ...)]
 
 
 def _gather(x: Array, indices: Array, *, dimension_numbers: Any, mode: Any, **_: Any) -> Array:

@@ -55,7 +55,7 @@ def _result_bounds(operation: Operation | None, operands: Sequence[Scalar]) -> t
         return None
     try:
         corners = list(itertools.starmap(_MONOTONIC[operation], itertools.product(*intervals)))
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None
     return (max(min(corners), -_LARGE), min(max(corners), _LARGE)) if math.isfinite(sum(corners)) else None
 

@@ -52,7 +52,7 @@ class Parameters(NamedTuple):
     least: Array
     most: Array
 
-    def widened(self, outputs: Floats) -> "Parameters":
+    def widened(self, outputs: Floats) -> Parameters:
         """With limits that admit `outputs`."""
         return self._replace(low=np.minimum(self.low, outputs), high=np.maximum(self.high, outputs))
 

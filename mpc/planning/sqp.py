@@ -62,7 +62,7 @@ class SQP:
             parameters.move_gains,
             parameters.max_move,
         )
-        if all(map(operator.is_, shape, self._shape)):
+        if all(map(operator.is_, shape, self._shape, strict=False)):
             return
         problem, self._shape, self._is_due = self._problem, shape, True
         moves = parameters.move_gains[:, None] * problem.difference

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from ...subnets.arrays import Floats
-
-if TYPE_CHECKING:
-    from .result import Loop
+lazy from .result import Loop
 
 _TOLERANCE, _SIGMAS = 0.05, 4  # an error or a swing counts above this share of the scale, and above so much noise
 _SWINGS = 5  # between turning points, in a lasting oscillation: two and a half cycles
@@ -50,7 +47,7 @@ def _oscillation(values: Floats, least: float) -> tuple[float, float] | None:
     return (float(swings[-1]), float(period)) if is_lasting else None
 
 
-def _shortfalls(loop: "Loop", name: str, rows: int, least: float) -> Iterator[str]:
+def _shortfalls(loop: Loop, name: str, rows: int, least: float) -> Iterator[str]:
     values, low, high = (frame[name].iloc[-rows:] for frame in (loop.signals, loop.low, loop.high))
     excess = (values - values.clip(low, high)).mean()
     error = (values - loop.setpoints[name].iloc[-rows:].clip(low, high)).mean()
@@ -60,7 +57,7 @@ def _shortfalls(loop: "Loop", name: str, rows: int, least: float) -> Iterator[st
         yield f"{name!r} ends {abs(error):.3g} {'above' if error > 0 else 'below'} its setpoint"
 
 
-def verdict_on(loop: "Loop") -> Verdict:
+def verdict_on(loop: Loop) -> Verdict:
     """An oscillation is sought in each stretch between two changes of the scenario, which cannot then be its cause."""
     edges = sorted({0, *loop.changes, len(loop.signals)})
     rows, oscillations, shortfalls = max(int(_END * (edges[-1] - edges[-2])), 1), [], []

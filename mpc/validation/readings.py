@@ -25,7 +25,7 @@ def number(value: Any) -> float:
     """NaN stands for a value that is absent or is not a finite number, such as a historian's "Bad"."""
     try:
         return result if math.isfinite(result := float(value)) else math.nan
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
 
 

@@ -45,7 +45,7 @@ class Estimate:
     def simulate(self, record: Record) -> Floats:
         return np.sum([response(edge, record[name]) for name, edge in self.edges.items()], axis=0)
 
-    def with_ramp(self, name: str) -> "Estimate":
+    def with_ramp(self, name: str) -> Estimate:
         """With an edge that starts as it did, and goes on rising for ever."""
         edge = self.edges[name].copy()
         stretch = _FOR_EVER / np.exp(edge[LOG_TIME])

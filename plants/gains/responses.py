@@ -9,7 +9,7 @@ import numpy as np
 
 from ...subnets.arrays import Flags, Floats
 from ...subnets.blocks.block import Outputs
-from ...subnets.compiling import compiled, float64
+from ...subnets.compiling import float64
 from ...subnets.graph.kernels import Scaled
 from ...subnets.graph.start import tape_of
 from ...subnets.graph.system import System, declared
@@ -29,7 +29,7 @@ class Responses:
     sizes: Floats
     """``[outputs, inputs]``: a gain that takes one standard deviation of the input to one of the output."""
 
-    def of(self, inputs: Sequence[str]) -> "Responses":
+    def of(self, inputs: Sequence[str]) -> Responses:
         columns = [self.inputs.index(name) for name in inputs]
         return Responses(inputs, self.outputs, self.curves[..., columns], self.sizes[:, columns])
 
@@ -93,7 +93,7 @@ def linearised(system: System, outputs: Outputs) -> tuple[Floats, Floats]:
         system.scaling(outputs),
     )
     means = system.centres(tap.signal for tap in block.taps(outputs))
-    value, slopes = map(np.asarray, compiled(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
+    value, slopes = map(np.asarray, jax.jit(lambda taps: (kernel(taps), jax.jacfwd(kernel)(taps)))(means))
     slopes = np.where(np.isfinite(value)[:, None], slopes, np.nan)
     return slopes, value - slopes @ means
 

@@ -20,7 +20,7 @@ class Range(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, statement: object, what: str) -> "Range":
+    def of(cls, statement: object, what: str) -> Range:
         if isinstance(statement, str) and statement.strip().lower() in _SIGNS:
             return cls(*_SIGNS[statement.strip().lower()])
         ends = [statement] * 2 if isinstance(statement, int | float) else statement
@@ -32,7 +32,7 @@ class Range(NamedTuple):
     def is_sign(self) -> bool:
         return math.isinf(self.high - self.low)
 
-    def scaled(self, factor: float) -> "Range":
+    def scaled(self, factor: float) -> Range:
         return Range(self.low * factor, self.high * factor)
 
     def distance(self, gain: float) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from ...subnets import CalandriaError
 from ...subnets.arrays import Array, Floats
 from ...subnets.blocks.block import Outputs
-from ...subnets.compiling import compiled, float64
+from ...subnets.compiling import float64
 from ...subnets.errors import whole
 from ...subnets.graph.kernels import Scaled
 from ...subnets.graph.system import System, declared
@@ -54,7 +54,7 @@ def _outputs(kernel: Scaled, parameters: Array, scaling: Array, taps: Array) -> 
     return jax.vmap(kernel, (None, None, 0))(parameters, scaling, taps)
 
 
-_outputs = compiled(_outputs, static_argnums=0)
+_outputs = jax.jit(_outputs, static_argnums=0)
 
 
 def _histories(model: Model, log: Logs) -> list[tuple[Record, Record]]:

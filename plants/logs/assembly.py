@@ -31,7 +31,7 @@ class _Part:
     def readings(self) -> int:
         return sum(int(frame.select_dtypes("number").count().sum()) for _, frame in self.pieces)
 
-    def goes_with(self, main: "_Part") -> bool:
+    def goes_with(self, main: _Part) -> bool:
         """Whether it has numbers on a clock like that of `main`. Lists of settings, events and totals do not."""
         index, kinds = self.pieces[0][1].index, list(self.table.kinds.values())
         is_list = isinstance(index, pd.RangeIndex) and kinds[0] == "text"

@@ -250,7 +250,7 @@ def _with_signals(clocks: Sequence[TableClock], table: Table) -> list[TableClock
         has_readings = any(table.kinds[name] in ("number", "missing", "text") for name in own)
         return has_readings and not table.body.loc[np.asarray(clock.index.isna()), own].count().any()
 
-    if len(clocks) > 1 and all(map(fits, clocks, signals)):
+    if len(clocks) > 1 and all(map(fits, clocks, signals, strict=True)):
         timed = [replace(clock, signals=own) for clock, own in zip(clocks, signals, strict=True)]
         return sorted(timed, key=lambda clock: list(table.kinds).index(clock.columns[0]))
     for k in range(1, len(clocks)):

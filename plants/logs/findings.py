@@ -70,7 +70,7 @@ class Findings:
             self.discarded[cause][name] += int(count)
             self.examples[cause] |= dict.fromkeys(examples)
 
-    def extend(self, other: "Findings") -> None:
+    def extend(self, other: Findings) -> None:
         self.notes += other.notes
         self.damaged |= other.damaged
         self.flags += other.flags

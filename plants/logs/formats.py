@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow.parquet
+lazy import python_calamine
+lazy import scipy.io
 
 from ...subnets.errors import DataError, listed, require_known
 from ..files import decoded
@@ -60,8 +63,6 @@ def _shown(cell: Any) -> str:
 
 def _workbook(path: Path, options: Options, notes: list[str]) -> str:
     """A sheet as text, so that titles, headers and units are found as in any other file."""
-    import python_calamine
-
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         visible = [one.name for one in book.sheets_metadata if one.visible == python_calamine.SheetVisibleEnum.Visible]
@@ -116,8 +117,6 @@ def _typed_table(frame: pd.DataFrame, options: Options, timebase: Timebase | Non
 
 
 def _parquet(path: Path, options: Options) -> Table:
-    import pyarrow.parquet
-
     try:
         size = pyarrow.parquet.read_metadata(path)
         require_size(size.num_rows, size.num_columns)
@@ -151,8 +150,6 @@ def _variables(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 
 def _matlab(path: Path, options: Options) -> Table:
     """The vectors and matrices that are as long as the time, or else the longest. A scalar Ts is the sample time."""
-    import scipy.io
-
     try:
         variables = scipy.io.loadmat(path, simplify_cells=True)
     except NotImplementedError:

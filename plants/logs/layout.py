@@ -97,7 +97,7 @@ class Layout:
     """What each column mostly holds."""
 
     @classmethod
-    def of(cls, lines: Sequence[str], separator: str) -> "Layout | None":
+    def of(cls, lines: Sequence[str], separator: str) -> Layout | None:
         """From the first `lines` of a text, or None if they hold no data."""
         lines = _unwrapped(lines, separator)
         rows = {i: row for i, row in enumerate(split(lines, separator)) if any(row)}

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Collection
 
+lazy from babel.dates import get_month_names
+
 from ...subnets.errors import DataError, listed
 
 _LANGUAGES = "de de_AT fr es it pt nl sv da nb fi is pl cs sk sl hr sr_Latn hu ro bg ru uk el tr et lv lt ca id ms"
@@ -17,8 +19,6 @@ def _folded(word: str) -> str:
 
 @functools.cache
 def _names(language: str) -> list[tuple[str, int]]:
-    from babel.dates import get_month_names
-
     return [
         (_folded(name.removeprefix("de ")), number)
         for width in ("wide", "abbreviated")

@@ -195,7 +195,7 @@ def _body(text: str, layout: Layout, header: Header, separator: str, decimal: st
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a word far down a column of numbers
         try:
             body = parsed(len(layout.kinds))
-        except (pd.errors.ParserError, pd.errors.ParserWarning):
+        except pd.errors.ParserError, pd.errors.ParserWarning:
             widths = [len(line.split(None if separator == WHITESPACE else separator)) for line in text.splitlines()]
             if (width := max(widths)) > MAX_COLUMNS or width * len(widths) > _SURPLUS * sum(widths):
                 raise DataError(

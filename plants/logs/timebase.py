@@ -40,7 +40,7 @@ class Timebase:
     """The date and time of the first row, as text."""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]]) -> "Timebase":
+    def of(cls, rows: Sequence[Sequence[str]]) -> Timebase:
         """From the rows of a header block."""
         steps = {}
         for row in rows:

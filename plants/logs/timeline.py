@@ -32,7 +32,7 @@ def _kind(index: pd.Index) -> str:
 def _localised(index: Any, zone: str) -> pd.Index:
     try:
         zoneinfo.ZoneInfo(zone)
-    except (ValueError, KeyError, OSError):
+    except ValueError, KeyError, OSError:
         raise DataError(
             f"{zone!r} is not a time zone. {suggestion(zone, sorted(zoneinfo.available_timezones()))}"
         ) from None
@@ -155,7 +155,7 @@ class Timeline:
             stamp = stamp.tz_localize(self._origin.tz) if stamp.tz is None else stamp
             # A date alone means the whole of that day.
             return (stamp - self._origin) / _SECOND + (86400 - 1e-3) * (is_end and len(str(moment)) <= 10)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise DataError(
                 f"Write the time {moment!r} like the log's, with the year first: 2026-03-01 14:00."
             ) from None

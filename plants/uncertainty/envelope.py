@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     radius: float
 
     @classmethod
-    def of(cls, system: System, signals: Sequence[str], points: Any, whitening: Any, radius: float) -> "Shape":
+    def of(cls, system: System, signals: Sequence[str], points: Any, whitening: Any, radius: float) -> Shape:
         require_known(signals, system.scales, "a signal")
         points, whitening = (np.array(part, float).reshape(-1, len(signals)) for part in (points, whitening))
         if not (len(points) and len(whitening) == len(signals) and (np.abs(np.r_[points, whitening]) < 1e100).all()):

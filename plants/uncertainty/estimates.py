@@ -35,7 +35,7 @@ class Doubt(NamedTuple):
     """Whether the derivatives from which the error comes are finite."""
 
     @classmethod
-    def of(cls, error: float | None, freedom: float, partners: Sequence[str], has_slopes: bool = True) -> "Doubt":
+    def of(cls, error: float | None, freedom: float, partners: Sequence[str], has_slopes: bool = True) -> Doubt:
         error = np.inf if error is None else finite(error, "error")
         return cls(error, finite(freedom, "freedom", positive=True), tuple(map(str, partners)), bool(has_slopes))
 

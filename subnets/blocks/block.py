@@ -101,11 +101,11 @@ class Block(ABC):
         words = [f"{size} {word}" for size, word in sizes if size] + [f"{self.members} members"] * (self.members > 1)
         return ", ".join([type(self).__name__, *words])
 
-    def sharing(self, pool: Mapping[str, "Block"]) -> "Block":
+    def sharing(self, pool: Mapping[str, Block]) -> Block:
         """This block, knowing which block of the plant declares each shared parameter."""
         return self
 
-    def member(self) -> "Block":
+    def member(self) -> Block:
         return self
 
     def merged(self, members: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:

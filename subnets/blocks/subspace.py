@@ -63,7 +63,7 @@ def _observer(A: Floats, C: Floats, moves: Floats, misses: Floats) -> tuple[Floa
     doubted = R + _DOUBT**2 * np.eye(len(C))
     try:
         P = scipy.linalg.solve_discrete_are(A.T, C.T, Q, doubted, s=S)
-    except (np.linalg.LinAlgError, ValueError):  # a state that no output shows
+    except np.linalg.LinAlgError, ValueError:  # a state that no output shows
         return np.zeros(S.shape), np.zeros(len(C))
     K = (A @ P @ C.T + S) @ np.linalg.inv(C @ P @ C.T + doubted)
     P = scipy.linalg.solve_discrete_lyapunov(A - K @ C, Q - K @ S.T - S @ K.T + K @ R @ K.T, method="bilinear")

@@ -43,7 +43,7 @@ class Program:
     """Whether it is all arithmetic. A user's own function may call a library, and cannot be part of one kernel."""
 
     @cached_property
-    def resident(self) -> "Program":
+    def resident(self) -> Program:
         """With its arrays where JAX needs no copy of them for each call."""
         return jax.device_put(self)
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ..arrays import Array, bucket
-from ..compiling import compiled, float64
+from ..compiling import float64
 from ..errors import FitError
 from .kernels import Integrator
 from .program import Group, take
@@ -23,7 +23,7 @@ _CHOSEN_ERROR, _ACCEPTED_ERROR = 2e-6, 2e-4
 _WITH_NETS = 50  # times those, where learned blocks are rougher anyway
 
 
-@functools.partial(compiled, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
 def _jacobians(kernel: Integrator, parameters: Array, scalings: Array, taps: Array) -> Array:
     slope = jax.jacfwd(kernel.rates, argnums=2)
     return jax.vmap(lambda at: slope(parameters, scalings, at[: kernel.size], at[kernel.size :]))(taps)

@@ -26,7 +26,7 @@ class Scale(NamedTuple):
     """For a signal that is rarely read: where the runs began, if they began alike, as batches do."""
 
     @classmethod
-    def of(cls, readings: Floats) -> "Scale":
+    def of(cls, readings: Floats) -> Scale:
         readings = readings[np.isfinite(readings)]
         if not readings.size:
             return cls()
@@ -86,10 +86,10 @@ class System:
         parts = [np.asarray(self.values[key])[parameter.mask] for key, parameter in self.parameters.items()]
         return np.concatenate([np.zeros(1), *parts])
 
-    def with_theta(self, theta: Floats) -> "System":
+    def with_theta(self, theta: Floats) -> System:
         return replace(self, values={key: np.asarray(theta[place]) for key, place in self.places.items()})
 
-    def with_state_scales(self) -> "System":
+    def with_state_scales(self) -> System:
         """A block's own states are standardised by its start."""
         return replace(self, scales=dict.fromkeys(self.graph.states, Scale()) | dict(self.scales))
 

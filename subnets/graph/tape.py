@@ -51,7 +51,7 @@ class Tape:
     lead: int
 
     @classmethod
-    def of(cls, system: System, record: Record, start: Mapping[str, float], unknown: Collection[str]) -> "Tape":
+    def of(cls, system: System, record: Record, start: Mapping[str, float], unknown: Collection[str]) -> Tape:
         graph = system.graph
         lead = max((tap.lag for tap in graph.line), default=0)
         readings = lagged({k: v for k, v in record.items() if k not in graph.derived}, now(graph.row), lead)

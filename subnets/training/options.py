@@ -9,6 +9,7 @@ from typing import Literal
 from ..errors import require_known, whole
 from .objectives.objective import Objective, Point
 from .trainers.levenberg import levenberg_marquardt
+lazy from .trainers import descent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,5 @@ class Training:
         if self.trainer == "levenberg":
             most = self.iterations or 100
             return islice(levenberg_marquardt(objective, start), most), most
-        from .trainers import descent  # optax takes a while to import
-
         steps = self.iterations or 2000
         return getattr(descent, self.trainer)(objective, start, steps), -(-steps // descent.STEPS_PER_POINT)

@@ -114,7 +114,7 @@ class Stage:
         stop: Sequence[Record],
         options: Training,
         label: str | None = None,
-    ) -> "Stage":
+    ) -> Stage:
         graph = system.graph
         train, stop = with_bridged_inputs(graph, train), with_bridged_inputs(graph, stop)
         # A window starts from measured history. Where there is little, a record must run whole.

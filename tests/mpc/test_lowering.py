@@ -11,7 +11,7 @@ from calandria.mpc.lowered.lowering import lower
 from calandria.plants import Plant
 from calandria.plants.reference import evaporator
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace, StructureError
-from calandria.subnets.compiling import compiled, float64
+from calandria.subnets.compiling import float64
 from calandria.subnets.graph.start import line_at
 
 GRAPHS = {
@@ -44,7 +44,7 @@ def assert_steps_agree(system, line, exogenous):
             return system.program.step(system.program.gather(system.theta), line, exogenous, lambda part, _: part)
 
         return jax.tree.map(
-            np.asarray, compiled(lambda line: (*step(line), jax.jvp(step, [line], [direction])[1][0]))(line)
+            np.asarray, jax.jit(lambda line: (*step(line), jax.jvp(step, [line], [direction])[1][0]))(line)
         )
 
     lowered = dynamics(system)
@@ -88,7 +88,7 @@ def test_operations(name):
     symbol = casadi.SX.sym("x", 6)
     function = casadi.Function("f", [symbol], lower(FUNCTIONS[name], symbol))
     for x in np.random.default_rng(0).normal(size=(3, 6)):
-        expected = float64(lambda x: np.ravel(compiled(FUNCTIONS[name])(x)))(x)
+        expected = float64(lambda x: np.ravel(jax.jit(FUNCTIONS[name])(x)))(x)
         np.testing.assert_allclose(function(x).full().ravel(), expected, rtol=1e-12, atol=1e-12)
 
 
@@ -114,7 +114,7 @@ EDGE_CASES = {
 def test_edge_cases(name):
     symbol, points = casadi.SX.sym("x", 2), np.array(list(product([-40, -1, 0, 1, 2.5, 7], repeat=2)))
     function = casadi.Function("f", [symbol], lower(EDGE_CASES[name], symbol)).map(len(points))
-    expected = float64(lambda points: np.asarray(compiled(jax.vmap(EDGE_CASES[name]))(points)))(points)
+    expected = float64(lambda points: np.asarray(jax.jit(jax.vmap(EDGE_CASES[name]))(points)))(points)
     np.testing.assert_allclose(function(points.T).full().T, expected, rtol=1e-12, atol=1e-12)
 
 

@@ -8,7 +8,7 @@ import pytest
 import scipy.linalg
 from calandria.plants import Plant
 from calandria.subnets import ARX, Dense, Local, Physics, StateSpace
-from calandria.subnets.compiling import compiled, float64
+from calandria.subnets.compiling import float64
 from calandria.subnets.graph.rollout import traced
 from calandria.subnets.training.objectives.objective import Objective
 from calandria.subnets.training.stage import tapes
@@ -54,7 +54,7 @@ def test_normal_equations_match_jacfwd(name, window):
             parts.append((np.sqrt(batch.weights) * (rows - batch.targets)).ravel())
         return jnp.concatenate(parts)
 
-    jacobian, errors = np.asarray(compiled(jax.jacfwd(residuals))(point.x)), np.asarray(residuals(point.x))
+    jacobian, errors = np.asarray(jax.jit(jax.jacfwd(residuals))(point.x)), np.asarray(residuals(point.x))
     hessian, gradient = objective.normal(point)
     assert objective.cost(point) == pytest.approx(errors @ errors, rel=1e-12)
     np.testing.assert_allclose(hessian, jacobian.T @ jacobian, rtol=0, atol=1e-12 * np.abs(hessian).max())

@@ -14,7 +14,6 @@ import numpy as np
 import scipy
 
 from ...arrays import Array, Floats, Ints
-from ...compiling import compiled
 from ...graph.program import Program
 from ...graph.rollout import Run, traced
 from ..windows import Windows
@@ -28,20 +27,20 @@ def _rows(theta: Array, program: Program, windows: Windows) -> Array:
     return traced(program, theta, windows.line, windows.exogenous, windows.forced).rows
 
 
-@compiled
+@jax.jit
 @jax.value_and_grad
 def squares(theta: Array, program: Program, windows: Windows) -> Array:
     """Their weighted sum, and its gradient."""
     return (windows.weights * windows.errors(_rows(theta, program, windows)) ** 2).sum()
 
 
-@compiled
+@jax.jit
 def _product(theta: Array, program: Program, windows: Windows, direction: Array) -> Array:
     forward = jax.linearize(lambda theta: _rows(theta, program, windows), theta)[1]
     return jax.linear_transpose(forward, theta)(windows.weights * forward(direction))[0]
 
 
-@compiled
+@jax.jit
 def _own_grams(theta: Array, program: Program, packed: Array, windows: Windows, run: Run) -> Array:
     parameters = program.gather(theta)
 
@@ -64,7 +63,7 @@ class Implicit:
     @classmethod
     def of(
         cls, program: Program, sparsity: Sparsity, free: Ints, theta: Floats, pairs: Sequence[tuple[Windows, Run]]
-    ) -> "Implicit":
+    ) -> Implicit:
         program, batches = program.resident, jax.device_put([windows for windows, _ in pairs])
 
         def product(x: Floats) -> Floats:
@@ -76,7 +75,7 @@ class Implicit:
         places = (a.ravel() for a in np.broadcast_arrays(sparsity.columns[:, :, None], sparsity.columns[:, None]))
         return cls(product, scipy.sparse.csc_array((grams.ravel(), tuple(places)), (len(free),) * 2))
 
-    def scaled(self, sizes: Floats, diagonal: Floats) -> "Implicit":
+    def scaled(self, sizes: Floats, diagonal: Floats) -> Implicit:
         """diag(sizes) H diag(sizes) + diag(diagonal)"""
         outer, added = map(scipy.sparse.diags_array, (sizes, diagonal))
         return Implicit(lambda x: sizes * self.product(sizes * x) + diagonal * x, outer @ self.near @ outer + added)

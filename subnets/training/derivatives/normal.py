@@ -22,7 +22,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...arrays import Array, Floats, Ints, padded
-from ...compiling import compiled
 from ...graph.program import Group, Program, take
 from ...graph.rollout import PIECE, Run
 from ...threads import CORES, side_by_side
@@ -48,7 +47,7 @@ class Sparsity(NamedTuple):
     """``[most, free]``: its place among the packed entries of each of them. The last place is always a zero."""
 
     @classmethod
-    def of(cls, program: Program, free: Ints) -> "Sparsity":
+    def of(cls, program: Program, free: Ints) -> Sparsity:
         column = {int(place): i for i, place in enumerate(free)}
         dense, row, entry = np.zeros((program.width, len(free)), int), 0, 1
         for group in program.groups:
@@ -140,7 +139,7 @@ def _forward(shift: Array, owners: Array, slope: Array, factors: Array, entries:
     return jax.lax.scan(sweep, slope, (factors, entries))
 
 
-@compiled
+@jax.jit
 def _prepared(program: Program, packed: Array, theta: Array, windows: Windows, run: Run) -> Array:
     """Factors ``[pieces, lanes, time, ...]``, and local derivatives ``[pieces, signals, most, lanes, time]``."""
     parameters, (lanes, rows, _) = program.gather(theta), run.rows.shape
@@ -152,7 +151,7 @@ def _prepared(program: Program, packed: Array, theta: Array, windows: Windows, r
     return factors.swapaxes(0, 1), local.transpose(1, 3, 4, 0, 2)
 
 
-@compiled
+@jax.jit
 def _share(shift: Array, owners: Array, entries: Array, prepared: Array) -> Array:
     """Some columns of H, packed by signal, and of the gradient."""
     (_, n, most, lanes, _), width = prepared[1].shape, owners.shape[1]

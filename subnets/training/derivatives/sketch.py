@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...arrays import Array, Flags, Floats, Ints
-from ...compiling import compiled
 from ...graph.program import Program
 from ...graph.rollout import Run
 from ...threads import side_by_side
@@ -25,7 +24,7 @@ SUMS = 32
 _SUMS_PER_PARAMETER = 8
 
 
-@compiled
+@jax.jit
 def _sweep(shift: Array, gains: Array, signs: Array, weights: Array, errors: Array) -> Array:
     """``[rows, sums + 1, signals]``: how each sum, and last the cost, depends on each kernel's result."""
     n, slots = gains.shape[1], len(shift)

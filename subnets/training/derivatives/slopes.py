@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...arrays import Array, Ints
-from ...compiling import compiled
 from ...graph.program import Program, take
 from .normal import flat, local_derivatives
 
@@ -21,14 +20,14 @@ class Rows(NamedTuple):
     forced: Array
 
 
-@compiled
+@jax.jit
 def gains(program: Program, theta: Array, rows: Rows) -> Array:
     """``[rows, signals, signals + slots]``: a row's derivatives by the kernels' results, and by the delay line."""
     parameters = program.gather(theta)
     return jax.vmap(lambda *row: local_derivatives(program, parameters, *row)[1])(*rows)
 
 
-@compiled
+@jax.jit
 def pull_back(program: Program, theta: Array, columns: Array, rows: Rows, weights: Array) -> Array:
     """``[sums, columns]``: the derivatives of the kernels' results, summed with ``weights[rows, sums, signals]``."""
     values = jnp.hstack([jnp.zeros((len(weights), 1)), rows.predicted, rows.lines, rows.exogenous])

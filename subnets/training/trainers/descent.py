@@ -8,7 +8,6 @@ import optax
 import scipy
 
 from ...arrays import Floats
-from ...compiling import compiled
 from ..derivatives.implicit import squares
 from ..objectives.objective import Objective, Point
 from ..windows import Windows
@@ -31,7 +30,7 @@ def _renewed(objective: Objective, point: Point) -> list[Windows]:
 
 
 _DIRECTION = optax.scale_by_adam()
-_direction = compiled(_DIRECTION.update)
+_direction = jax.jit(_DIRECTION.update)
 
 
 def adam(objective: Objective, point: Point, steps: int) -> Iterator[Point]:
