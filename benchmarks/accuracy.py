@@ -7,12 +7,38 @@ and nothing else, and are scored against its noise-free signals.
 """
 
 import argparse
-import time
+from collections.abc import Sequence
 
 import pandas as pd
 from calandria.plants import compare
 from calandria.plants.reference import evaporator, evaporator_graph
 from calandria.subnets import ARX, Local
+from fresh import timed
+
+
+def scores(
+    product: str, seeds: Sequence[int], *, same_row: bool = False, noise_free: bool = False, trainer: str = "levenberg"
+) -> pd.DataFrame:
+    plants = {
+        "nets": evaporator_graph(Local, same_row=same_row),
+        "least-squares ARX": evaporator_graph(ARX, same_row=same_row),
+        "linear, trained jointly": evaporator_graph(ARX, same_row=same_row, refine=True),
+    }
+    reference, rows = evaporator(product), {}
+    for seed in seeds:
+        train, stop, validation = reference.trials(seed=seed)
+        log, stopping = (trial.truth if noise_free else trial.log for trial in (train, stop))
+        models, seconds = {}, {}
+        for name, plant in plants.items():
+            seconds[name], models[name] = timed(plant.fit, log, stop=stopping, seed=seed, trainer=trainer)
+        score = compare(models, validation.log[list(reference.excitation)], truth=validation.truth).score
+        rows[seed] = {
+            **score[list(plants)],
+            "nets / ARX": score["nets"] / score["least-squares ARX"],
+            "nets / joint linear": score["nets"] / score["linear, trained jointly"],
+            "nets' fit (s)": seconds["nets"],
+        }
+    return pd.DataFrame(rows).T.rename_axis("seed")
 
 
 def main() -> None:
@@ -22,30 +48,8 @@ def main() -> None:
     parser.add_argument("--noise-free", action="store_true", help="train on the true signals: what the wiring allows")
     parser.add_argument("--trainer", default="levenberg")
     arguments = parser.parse_args()
-    plants = {
-        "nets": evaporator_graph(Local, same_row=arguments.same_row),
-        "least-squares ARX": evaporator_graph(ARX, same_row=arguments.same_row),
-        "linear, trained jointly": evaporator_graph(ARX, same_row=arguments.same_row, refine=True),
-    }
     for product in ("water", "milk"):
-        reference, rows = evaporator(product), {}
-        for seed in arguments.seeds:
-            train, stop, validation = reference.trials(seed=seed)
-            log, stopping = (trial.truth if arguments.noise_free else trial.log for trial in (train, stop))
-            models, seconds = {}, {}
-            for name, plant in plants.items():
-                began = time.perf_counter()
-                models[name] = plant.fit(log, stop=stopping, seed=seed, trainer=arguments.trainer)
-                seconds[name] = time.perf_counter() - began
-            inputs = validation.log[list(reference.excitation)]
-            score = compare(models, inputs, truth=validation.truth).score
-            rows[seed] = {
-                **score[list(plants)],
-                "nets / ARX": score["nets"] / score["least-squares ARX"],
-                "nets / joint linear": score["nets"] / score["linear, trained jointly"],
-                "nets' fit (s)": seconds["nets"],
-            }
-        table = pd.DataFrame(rows).T.rename_axis("seed")
+        table = scores(product, **vars(arguments))
         table.loc["median"] = table.median()
         print(f"\n{product} (simulated): scaled MSE on validation\n{table.to_string(float_format='{:.4g}'.format)}")
 

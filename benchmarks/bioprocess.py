@@ -37,13 +37,18 @@ def pls(x: pd.DataFrame, y: pd.Series, groups: np.ndarray | None = None) -> Grid
     return search.fit(x, y, groups=groups)
 
 
-def yeast(data: Path) -> None:
+def yeast_runs(data: Path) -> tuple[dict[str, Plant], dict[str, pd.DataFrame]]:
+    """The hybrid with its rivals, and the five runs."""
     project = read_project(EXAMPLES / "yeast.toml")
     project = replace(
         project, runs=[run | {"folder": str(data.resolve() / "yeast" / run["name"])} for run in project.runs]
     )
     plants = {"hybrid": project.plant, **project.rivals}
-    runs = {name: run for name, [run] in gather(project, list(plants.values())).runs.items()}
+    return plants, {name: run for name, [run] in gather(project, list(plants.values())).runs.items()}
+
+
+def yeast(data: Path) -> None:
+    plants, runs = yeast_runs(data)
     result = cross_validate(plants, runs)
 
     rows = pd.concat({n: run.assign(first=run["cX"].iloc[0], fed=run["feed"].cumsum())[1:] for n, run in runs.items()})

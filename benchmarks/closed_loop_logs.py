@@ -44,26 +44,28 @@ def logged(seed: int, steps: bool, case: dict) -> pd.DataFrame:
     return pd.DataFrame({"u": u + case["meter"] * rng.normal(size=rows), "y": y, "sp": setpoint})
 
 
+def outcomes(seeds: int, *, tags: bool = False, search: bool = False) -> pd.DataFrame:
+    loops, rows = {"u": "sp"} if tags else {}, {}
+    for name, change in CASES.items():
+        case = BASE | change
+        plant = Plant({"y": ARX({"u": [case["delay"], case["delay"] + 1]}, refine=True)}, loops=loops)
+        for steps in (True, False):
+            counts = Counter(dict.fromkeys(("right", "marked", "wrong"), 0))
+            for log in (logged(seed, steps, case) for seed in range(seeds)):
+                model = discover(log, inputs=["u"], outputs=["y"], loops=loops) if search else plant.fit(log)
+                gain = model.gains["gain"].get(("y", "u"), 0)
+                counts["marked" if model.doubts else "right" if abs(gain - 1) <= 0.2 else "wrong"] += 1
+            rows[name, "steps" if steps else "constant"] = counts
+    return pd.DataFrame(rows).T
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tags", action="store_true", help="name the setpoint's tag")
     parser.add_argument("--discover", action="store_true", help="search for the structure too")
     arguments = parser.parse_args()
-    loops, rows = {"u": "sp"} if arguments.tags else {}, {}
-    for name, change in CASES.items():
-        case = BASE | change
-        plant = Plant({"y": ARX({"u": [case["delay"], case["delay"] + 1]}, refine=True)}, loops=loops)
-        for steps in (True, False):
-            counts = Counter(dict.fromkeys(("right", "marked", "wrong"), 0))
-            for log in (logged(seed, steps, case) for seed in range(arguments.seeds)):
-                model = (
-                    discover(log, inputs=["u"], outputs=["y"], loops=loops) if arguments.discover else plant.fit(log)
-                )
-                gain = model.gains["gain"].get(("y", "u"), 0)
-                counts["marked" if model.doubts else "right" if abs(gain - 1) <= 0.2 else "wrong"] += 1
-            rows[name, "steps" if steps else "constant"] = counts
-    table = pd.DataFrame(rows).T
+    table = outcomes(arguments.seeds, tags=arguments.tags, search=arguments.discover)
     print(table.to_string(), table.groupby(level=1).sum().to_string(), sep="\n\n")
 
 

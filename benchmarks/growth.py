@@ -35,7 +35,7 @@ def _peak() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def _samples(rows: int) -> dict[str, float]:
+def with_samples(rows: int) -> dict[str, float]:
     plant, log = chain(3, rows)
     plant.fit(log[:2000], iterations=2)  # which compiles
     (seconds, model), other = timed(plant.fit, log), chain(3, 2000, 1)[1]
@@ -44,7 +44,7 @@ def _samples(rows: int) -> dict[str, float]:
 
 
 def samples() -> None:
-    table = pd.DataFrame({rows: fresh(_samples, rows) for rows in (10**4, 10**5, 10**6)}).T
+    table = pd.DataFrame({rows: fresh(with_samples, rows) for rows in (10**4, 10**5, 10**6)}).T
     print(
         "The default fit of 3 blocks, with noise of 0.01",
         table.assign(growth=table["seconds"].pct_change() + 1),
@@ -52,7 +52,7 @@ def samples() -> None:
     )
 
 
-def _blocks(blocks: int) -> dict[str, float]:
+def with_blocks(blocks: int) -> dict[str, float]:
     (plant, log), compiling = chain(blocks, 1500), []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, t, **_: compiling.append(t * ("/compile/" in event))
@@ -78,7 +78,7 @@ def _blocks(blocks: int) -> dict[str, float]:
 
 
 def blocks() -> None:
-    print("Blocks", pd.DataFrame({count: fresh(_blocks, count) for count in (13, 100)}).T, sep="\n")
+    print("Blocks", pd.DataFrame({count: fresh(with_blocks, count) for count in (13, 100)}).T, sep="\n")
 
 
 def horizon() -> None:

@@ -34,9 +34,12 @@ TANKS = Plant(
 )
 
 
+def rmse(model: Model, case: Case) -> float:
+    return float(case.rmse(model.simulate(case.question, warmup=WARMUP)[case.outputs].to_numpy())[0])
+
+
 def report(name: str, model: Model, case: Case, factor: float, unit: str) -> None:
-    [rmse] = case.rmse(model.simulate(case.question, warmup=WARMUP)[case.outputs].to_numpy())
-    print(f"{name}: {factor * rmse:.3f} {unit}", flush=True)
+    print(f"{name}: {factor * rmse(model, case):.3f} {unit}", flush=True)
 
 
 def found(case: Case, seed: int) -> Model:

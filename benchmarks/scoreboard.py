@@ -25,13 +25,13 @@ from fresh import fresh
 
 # The baselines' own lags and longest input lag.
 ORDERS = dict.fromkeys(datasets.DAISY, (4, 6)) | {"exchanger": (4, 12), "tanks": (3, 3)}
-# An earlier run of the same peers with other settings. Each peer is credited with the better of its two scores.
+# The best of each peer's runs so far, with these settings or others. It is credited with that, unless it does better.
 RECORDED = pd.DataFrame(
     {
-        "ARX": [0.577, 0.557, 0.250, 0.247, 0.145, 0.317, 0.305],
+        "ARX": [0.576, 0.557, 0.250, 0.246, 0.145, 0.316, 0.304],
         "jax-sysid linear": [0.496, 0.425, 0.247, 0.247, 0.140, 0.262, 0.278],
-        "jax-sysid neural": [0.568, 0.745, 1.332, 0.106, 0.0125, 0.0885, 0.150],
-        "SysIdentPy": [0.630, 0.761, 0.330, 0.300, 0.0128, 0.212, 0.298],
+        "jax-sysid neural": [0.504, 0.745, 0.261, 0.078, 0.0122, 0.0885, 0.150],
+        "SysIdentPy": [0.579, 0.595, 0.305, 0.084, 0.0120, 0.210, 0.298],
     },
     [*datasets.DAISY, "tanks"],
 )
