@@ -25,14 +25,16 @@ from ..subnets.training.stage import Held, tapes
 from .gains.evidence import Evidence, Pair, Verdict
 from .gains.statements import ranges
 from .logs.records import Logs, filled, frames, record
-from .logs.spikes import despiked
 from .model import Model
+from .outliers.listing import BadRun, bad_runs, notes_on
+from .outliers.outliers import Outliers
 from .plant import Plant, outputs_of
 from .uncertainty.envelope import Envelope
 from .uncertainty.estimates import Estimates
 from .uncertainty.margins import Margins
 
 _PULSE_LAGS = 12  # after its dead time, in which an input's pulse can explain an output's
+_MOST_FITS = 3
 
 
 def _learned_delays(graph: Graph, output: str) -> dict[str, int]:
@@ -62,6 +64,8 @@ class Material:
     is_cleaned: bool = True
     blanks: dict[str, int] = field(default_factory=dict)
     """The empty cells among a table's inputs."""
+    judged: Outliers | None = None
+    """The bad readings according to an earlier fit."""
 
     @cached_property
     def columns(self) -> set[str]:
@@ -95,14 +99,31 @@ class Material:
         return {name: _learned_delays(self.graph, name) for name in measured}
 
     @cached_property
-    def _despiked(self) -> tuple[list[Record], dict[str, int]]:
+    def outliers(self) -> Outliers:
+        if self.judged:
+            return self.judged
         taps = {
             output: [tap for tap in self.graph.exogenous if tap.signal in sources]
             + [Tap(name, first + lag) for name, first in sources.items() for lag in range(_PULSE_LAGS)]
             for output, sources in self._delays.items()
         }
         # A static regression's rows have no neighbours.
-        return despiked(self.raw, {name: list(dict.fromkeys(own)) for name, own in taps.items() if self.graph.memory})
+        examined = {name: list(dict.fromkeys(own)) for name, own in taps.items() if self.graph.memory}
+        return Outliers.suspected(self.raw, examined)
+
+    def revised(self, system: System) -> "Material | None":
+        """With the bad readings as the fitted `system` sees them. None if it was fitted without just those."""
+        judged = self.outliers.judged_by(system) if self.is_cleaned else None
+        return judged and replace(self, judged=judged)
+
+    @cached_property
+    def _bad_runs(self) -> tuple[BadRun, ...]:
+        return bad_runs(self.outliers, {**self.logs, **self.stop_logs}) if self.is_cleaned else ()
+
+    @property
+    def _readings(self) -> list[Record]:
+        """Those of the training logs that are believed."""
+        return (self.outliers.cleaned if self.is_cleaned else self.raw)[: len(self.logs)]
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -111,7 +132,7 @@ class Material:
             require_known([output], self._delays, "a measured output, in gains")
             require_known([source], self._delays[output], f"an input that a fit links to {output!r}, in gains")
         exempt = _read_by_physics_alone(self.graph)
-        return Evidence(self._despiked[0], self._delays, self.plant.loops, stated, exempt, bool(self.graph.memory))
+        return Evidence(self.outliers.cleaned, self._delays, self.plant.loops, stated, exempt, bool(self.graph.memory))
 
     @property
     def lessons(self) -> tuple[list[Record], list[Record]]:
@@ -121,18 +142,12 @@ class Material:
 
     @property
     def plain(self) -> list[Record]:
-        """For least squares, which gets the log as it is unless the user has said what is wrong with it."""
-        return self.lessons[0] if self.plant.gains or self.plant.loops else self.raw[: len(self.logs)]
+        """For least squares, which gets the readings themselves unless the user has said what is wrong with them."""
+        return self.lessons[0] if self.plant.gains or self.plant.loops else self._readings
 
     @property
     def notes(self) -> list[str]:
-        notes = (
-            []
-            if not self.is_cleaned
-            else [
-                f"{count} spike(s) in {name!r} were left out of training." for name, count in self._despiked[1].items()
-            ]
-        )
+        notes = notes_on(self._bad_runs)
         if blanks := {name: count for name, count in self.blanks.items() if count}:
             notes.append(f"{sum(blanks.values())} empty cell(s) in {listed(blanks, 4)} count as their column's mean.")
         if self.is_cleaned and self.evidence.replaced:
@@ -153,7 +168,7 @@ class Material:
 
     def model(self, plant: Plant, fit: Fit, earlier: Model | None = None, notes: Sequence[str] = ()) -> Model:
         """`earlier` is the model whose fitted blocks were kept."""
-        records = (self._despiked[0] if self.is_cleaned else self.raw)[: len(self.logs)]
+        records = self._readings
         system = self._with_logged_ranges(fit.system, records, earlier)
         verdicts = partial(self._verdicts, plant, system, earlier)
         units = {name: unit for frame in self.logs.values() for name, unit in frame.attrs.get("units", {}).items()}
@@ -177,6 +192,7 @@ class Material:
             units=Frozen({name: unit for name, unit in units.items() if name in system.scales}),
             notes=(*notes, *fit.notes, *self.notes),
             data_hash=hashlib.sha256(values).hexdigest(),
+            _bad_runs=self._bad_runs,
         )
 
     def _with_logged_ranges(self, system: System, records: Sequence[Record], earlier: Model | None) -> System:
@@ -211,4 +227,9 @@ def fitted(model: Model, log: Logs, stop: Logs | None, kept: Collection[Outputs]
     earlier = model._system if kept and model._system else System(material.graph, {}, {}, plant.clock.step)
     system = replace(earlier, graph=material.graph, substeps=plant.substeps or 2, adapts=plant.substeps is None)
     fit = train(system, kept, *material.lessons, training, material.columns, material.plain)
+    for _ in range(_MOST_FITS - 1):
+        if not (revised := material.revised(fit.system)):
+            break
+        material = revised
+        fit = train(system, kept, *material.lessons, training, material.columns, material.plain)
     return material.model(plant, fit, model if kept else None)

@@ -24,6 +24,7 @@ from .gains.evidence import IDENTIFIED, UNKNOWN, Pair, Verdict
 from .gains.responses import linearised, responses
 from .gains.statements import gain_of
 from .logs.records import Logs, filled, frames, is_timed, record
+from .outliers.listing import BadRun
 from .plant import Name, Plant, outputs_of
 from .uncertainty.envelope import Envelope
 from .uncertainty.estimates import Estimates
@@ -61,6 +62,7 @@ class Model:
     """What the fit left out of the logs, or changed in them."""
     data_hash: str = ""
     """SHA-256 of the values on which it was last fitted."""
+    _bad_runs: tuple[BadRun, ...] = ()
 
     @property
     def system(self) -> System:
@@ -106,6 +108,11 @@ class Model:
     def history(self) -> pd.DataFrame:
         """The stages of the last fit, each with its iterations and its held-out scaled MSE."""
         return pd.DataFrame(self._steps, columns=list(Step._fields))
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The readings that the fit left out: a row for each run of them, with its signal, its log and its start."""
+        return pd.DataFrame(self._bad_runs, columns=list(BadRun._fields))
 
     @property
     def doubts(self) -> dict[Pair, Verdict]:

@@ -22,6 +22,7 @@ from .files import as_json, name_of, write
 from .gains.evidence import Verdict
 from .kinds import KINDS, block_from, table_of
 from .model import Model
+from .outliers.listing import BadRun
 from .plant import Plant, outputs_of
 from .uncertainty.envelope import Envelope, Shape
 from .uncertainty.estimates import Doubt, Estimates
@@ -61,6 +62,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "envelope": model.envelope.shape and model.envelope.shape._asdict(),
         "verdicts": [{"output": y, "input": u, **verdict._asdict()} for (y, u), verdict in model.verdicts.items()],
         "notes": model.notes,
+        "outliers": model.outliers.to_dict("records"),
         "data_hash": model.data_hash,
         "history": model.history.to_dict("records"),
         "arrays": [{"block": owner, "name": name} for owner, name in system.parameters],
@@ -179,4 +181,5 @@ def _model(description: dict[str, Any], archive: zipfile.ZipFile, code: list[Cal
         units=units,
         notes=tuple(map(str, description["notes"])),
         data_hash=description["data_hash"],
+        _bad_runs=tuple(BadRun(**run) for run in description.get("outliers", ())),
     )

@@ -13,11 +13,20 @@ from .arrays import Array
 
 
 def float64[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run `function` with JAX in double precision."""
+    """Run `function` with JAX in double precision, and without the host program's stricter checks.
+
+    NaN is how we write "not measured", and our kernels broadcast as NumPy does.
+    """
 
     @functools.wraps(function)
     def scoped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with jax.enable_x64(True):
+        with (
+            jax.enable_x64(True),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+        ):
             return function(*args, **kwargs)
 
     return scoped

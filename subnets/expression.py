@@ -1,10 +1,8 @@
 """Equations as text. They are parsed against a whitelist of syntax and never given to `eval`."""
 
 import ast
-import functools
-import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,14 +22,22 @@ Functions = Mapping[str, tuple[Callable[..., Array], int | None]]
 """By name: the function, and how many arguments it takes (None for two or more)."""
 
 
+def _pairwise(function: Callable[[Array, Array], Array], values: Sequence[Array]) -> Array:
+    """An associative `function` of all `values`, as a balanced tree. A long chain overflows the compiler's stack."""
+    if len(values) == 1:
+        return values[0]
+    half = len(values) // 2
+    return function(_pairwise(function, values[:half]), _pairwise(function, values[half:]))
+
+
 def _functions(xp: Any) -> Functions:
     return {
         **{
             name: (getattr(xp, name), 1) for name in ["abs", "cos", "exp", "log", "log10", "sin", "sqrt", "tan", "tanh"]
         },
         "clip": (xp.clip, 3),
-        "max": (lambda *values: functools.reduce(xp.maximum, values), None),
-        "min": (lambda *values: functools.reduce(xp.minimum, values), None),
+        "max": (lambda *values: _pairwise(xp.maximum, values), None),
+        "min": (lambda *values: _pairwise(xp.minimum, values), None),
         "where": (xp.where, 3),
     }
 
@@ -125,9 +131,13 @@ class Expression:
                 return applied(operation(op), left, right)
             case ast.Compare(left, ops, rest):
                 tests = list(map(operation, ops))
-                return applied(lambda *v: math.prod(test(*v[i : i + 2]) for i, test in enumerate(tests)), left, *rest)
+
+                def chain(*values: Array) -> Array:
+                    return _pairwise(xp.multiply, [test(*values[i : i + 2]) for i, test in enumerate(tests)])
+
+                return applied(chain, left, *rest)
             case ast.BoolOp(op, operands):
-                return applied(lambda *values: functools.reduce(operation(op), values), *operands)
+                return applied(lambda *values: _pairwise(operation(op), values), *operands)
             case ast.UnaryOp(op, operand):
                 return applied(operation(op), operand)
             case ast.Call(ast.Name(id=name), arguments, []):

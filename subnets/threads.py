@@ -15,7 +15,7 @@ from .compiling import float64
 
 CORES = min(os.cpu_count() or 1, 8)
 _pool = ThreadPoolExecutor(CORES, "calandria")
-_lock, _limits = threading.Lock(), []
+_blas_lock = threading.Lock()
 _abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 
 
@@ -44,14 +44,14 @@ def _thread_pools() -> ThreadpoolController:
 def one_blas_thread() -> Iterator[None]:
     """Our matrices are small, and idle BLAS threads spin: they take the cores from JAX and from each other.
 
-    The setting belongs to the whole process, so the last thread to leave restores it.
+    The setting belongs to the whole process, and threadpoolctl lets only the thread that changed it change it back. So
+    the first to enter sets it and restores it, and for all others this does nothing.
     """
-    with _lock:
-        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1))
-    try:
+    if not _blas_lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _thread_pools().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+        _blas_lock.release()

@@ -152,8 +152,8 @@ def discover(
                 [spelt[kind.lower()] for kind in kinds],
                 # A net has nothing to add to a linear estimate.
                 nonlinear and not (set(names) <= set(material.evidence.replaced) and len(kinds) > 1),
-                # Least squares gets the log as it is, and so cannot be the answer where that would mislead it.
-                must_train=bool(material.notes) and not (everything.gains or everything.loops),
+                # Least squares gets the readings themselves, and so cannot be the answer where they would mislead it.
+                must_train=bool(material.evidence.replaced) and not (everything.gains or everything.loops),
             )
             best, fit = search.run()
             blocks |= {key[0] if len(key) == 1 else key: block for key, block in best.items()}
@@ -163,9 +163,9 @@ def discover(
             everything, blocks=blocks, loops={name: tag for name, tag in everything.loops.items() if name in used}
         )
         notes, steps = _left_out(material, found), [step for fit in fits for step in fit.steps]
-        if sum(map(length, records)) < sum(map(length, lessons)):
+        values = {key: value for fit in fits for key, value in fit.system.values.items()}
+        system = replace(blank, graph=found.wired(material.columns), values=values).with_state_scales()
+        if sum(map(length, records)) < sum(map(length, lessons)) or material.revised(system):
             model = found.fit(log, seed=seed, stable=stable, executor=executor)
             return replace(model, _steps=(*steps, *model._steps), notes=(*notes, *model.notes))
-    values = {key: value for fit in fits for key, value in fit.system.values.items()}
-    system = replace(blank, graph=found.wired(material.columns), values=values).with_state_scales()
     return material.model(found, Fit(system, steps, [held for fit in fits for held in fit.held]), notes=notes)

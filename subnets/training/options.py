@@ -29,7 +29,7 @@ class Training:
     hold_out: bool = True
     """Without `stop`, set a fifth of the rows aside to stop on. False trains on all of them, until it converges."""
     clean: bool = True
-    """Leave out spikes, and guard against a log that was made under feedback. False trains on the log as it is."""
+    """Leave out bad readings, and guard against a log made under feedback. False trains on the log as it is."""
     executor: Executor | None = None
     """Where to run the blocks and restarts. The result does not depend on it."""
 

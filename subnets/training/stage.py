@@ -173,7 +173,7 @@ class Stage:
 
 
 def outcomes_of(stages: Sequence[Stage], executor: Executor | None, label: str | None) -> list[Outcome]:
-    with one_blas_thread():  # here first: threadpoolctl obeys only the first thread to ask, for as long as that lives
+    with one_blas_thread():  # here, so that it lasts until every stage is done
         return list(
             track((executor.map if executor else side_by_side)(methodcaller("run"), stages), label, len(stages))
         )

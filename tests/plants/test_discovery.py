@@ -51,10 +51,8 @@ def test_dead_times_are_found_an_idle_input_is_dropped_and_no_net_wins_a_tie(two
     model = discover(log, inputs=["a", "b", "idle"], outputs=["y"])
     assert model.plant.structure.loc["y", "dead time"].drop("y").to_dict() == pytest.approx({"a": 3, "b": 17}, abs=1)
     assert (model.inputs, model.plant.dt) == (("a", "b"), 30)
-    assert model.notes == (
-        "'idle' is left out: no output shows an effect of it.",
-        "2 spike(s) in 'y' were left out of training.",
-    )
+    assert model.notes[0] == "'idle' is left out: no output shows an effect of it."
+    assert model.outliers["row"].tolist() == [200, 900]
     assert model.history["stage"].str.contains("neurons").any()
     assert "neurons" not in model.plant.blocks["y"].summary
     assert compare({"found": model}, two_delays(1, noise=0)).rmse.loc["y", "found"] < 0.005

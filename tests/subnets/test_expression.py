@@ -1,6 +1,7 @@
 import math
 import pickle
 
+import jax
 import pytest
 from calandria.subnets import StructureError
 from calandria.subnets.compiling import float64
@@ -28,6 +29,11 @@ def value(text, **values):
 )
 def test_arithmetic(text, expected):
     assert value(text, a=3.0, b=4.0) == pytest.approx(expected)
+
+
+def test_thousands_of_arguments_compile():
+    text = f"max({', '.join(['a'] * 1500 + ['b'] + ['a'] * 1500)})"
+    assert float64(jax.jit(jax.grad(lambda b: Expression(text)({"a": 1.0, "b": b}))))(2.0) == 1
 
 
 def test_any_tag_or_reserved_word_can_be_a_name():

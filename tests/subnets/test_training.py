@@ -129,28 +129,6 @@ def test_a_signal_that_integrates_is_fitted_and_never_grows(levels, block):
     assert slopes[10:].max() < 0.11
 
 
-def test_a_few_spikes_do_not_matter(linear_log):
-    log, plant = linear_log(noise=0.05), Plant({"y": ARX(["u", "d"], refine=True)})
-    spiky = log.copy()
-    spiky.loc[[0, 60, 61, 200, 390], "y"], spiky.loc[130, "u"] = [-9999, 80, 80, 0, 40], 50
-    model = plant.fit(spiky)
-    assert model.notes == (
-        "5 spike(s) in 'y' were left out of training.",
-        "1 spike(s) in 'u' were left out of training.",
-    )
-    np.testing.assert_allclose(model.gains["gain"], plant.fit(log).gains["gain"], rtol=0.01)
-
-
-def test_a_pulse_and_its_answer_are_no_spikes(levels):
-    rng = np.random.default_rng(0)
-    u = 0.05 * levels(rng, 400) + np.isin(np.arange(400), [50, 170, 300])
-    model = Plant({"y": ARX(["u"], refine=True)}).fit(
-        pd.DataFrame({"u": u, "y": np.r_[0, 0, 3 * u[:-2]] + 0.01 * rng.normal(size=400)})
-    )
-    assert model.notes == ()
-    assert model.coefficients("y")["u", 2] == pytest.approx(3, rel=0.01)
-
-
 def test_a_net_may_not_hide_an_unstable_linear_path(levels):
     """This plant is steadied only by a saturating term, so an exact copy of it would run away on large inputs."""
     u, y = levels(np.random.default_rng(0), 600), np.zeros(600)

@@ -1,0 +1,1 @@
+"""Bad readings in the logs of a fit."""
