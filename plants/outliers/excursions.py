@@ -52,9 +52,9 @@ def excursions(readings: Sequence[Floats], predictions: Sequence[Floats] | None 
 
 
 def _leaps_out_and_back(leaps: Flags, is_far: Flags) -> Flags:
-    """Whether each reading lies in a short stretch between leaps, or an end of the record, that is far out at both ends.
+    """Whether each reading lies in a short stretch that begins and ends far out.
 
-    A real peak may rise in one sample, but it does not also end in one.
+    Leaps and the record's ends bound the stretches. A real peak may rise in one sample, but does not also end in one.
     """
     stretches = np.r_[0, leaps.cumsum()]
     lengths = np.bincount(stretches)

@@ -16,7 +16,7 @@ lazy from .trainers import descent
 class Training:
     seed: int = 0
     restarts: int = 2
-    """Random starts of each net. Every second one has a looser ridge. Held-out error picks one to go on."""
+    """Random starts of each net, of which held-out error picks one; or the most tries at a poor fit of physics."""
     trainer: Literal["levenberg", "adam", "conjugate"] = "levenberg"
     iterations: int | None = None
     """The most for any one stage: by default 100 for Levenberg–Marquardt and 2000 for the others."""

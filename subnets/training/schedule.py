@@ -21,9 +21,10 @@ from .options import Training
 from .rates import with_hidden_scales
 from .scarce import Scarce
 from .stage import LOOSE, MARGIN, Held, Outcome, Stage, free_run_error, outcomes_of, tapes
-from .starting import started
+from .starting import rescaled, started
 
 _DIVERGED = 1e4  # scaled MSE: an error of a hundred standard deviations
+_POOR = 0.1  # scaled MSE: physics that leaves more than this may be in a false minimum, and starts again
 
 
 class Step(NamedTuple):
@@ -162,12 +163,25 @@ class _Schedule:
             values |= {key: fitted.values[key] for key in fitted.parameters}
         return replace(system, values=values)
 
+    def restarted(self, stage: Stage, first: Outcome) -> tuple[list[Outcome], Outcome]:
+        """Every try at a fit of physics parameters, and the winner. The user's own start wins unless clearly worse."""
+        outcomes, winner = [first], first
+        while not winner.error < _POOR and len(outcomes) < self.options.restarts:
+            start = rescaled(stage.system, stage.keys, self.error, self.options.seed, len(outcomes))
+            outcomes += outcomes_of([replace(stage, system=start)], self.options.executor, None)
+            if np.nan_to_num(winner.error, nan=np.inf) > MARGIN * outcomes[-1].error:
+                winner = outcomes[-1]
+        return outcomes, winner
+
     def together(self, system: System, blocks: Sequence[Outputs], untrained: Sequence[Outputs]) -> System:
         starts, keys, self.held = self.restarts(system, untrained), self.trained(system.graph, blocks), []
         while True:
             stages = self.stages(starts, keys, self.options, "Training the whole graph")
             outcomes = outcomes_of(stages, self.options.executor, None)
             winner = _winner(stages, outcomes)
+            is_physics = stages[0].objective is Calibration
+            if is_physics:
+                outcomes, winner = self.restarted(stages[0], winner)
             self.held = list(winner.held)
             self.steps += steps_of("joint", outcomes, winner)
             if not winner.error < _DIVERGED:
@@ -180,6 +194,11 @@ class _Schedule:
             finer = with_enough_substeps(winner.system, tapes(winner.system, self.train), fitted=True)
             if finer.substeps == winner.system.substeps:
                 self.note_slopes(blocks, [winner])
+                if is_physics and winner.is_at_limit:
+                    self.notes.append(
+                        f"The fit stopped at its limit of {winner.iterations} iteration(s), and has not converged. "
+                        "Raise iterations or restarts, or start from other parameters."
+                    )
                 return winner.system
             # The ridge counts from the start, so it must stay where it was.
             starts = [replace(start, substeps=finer.substeps) for start in starts] if self.is_scarce else [finer]

@@ -50,6 +50,8 @@ class Outcome(NamedTuple):
     held: Sequence[Held] = ()
     lacks_slopes: bool = False
     """Whether the trainer met derivatives that are not finite."""
+    is_at_limit: bool = False
+    """Whether it used every iteration that it was allowed."""
 
 
 def tapes(system: System, records: Sequence[Record]) -> list[Tape]:
@@ -131,7 +133,7 @@ class Stage:
                 system, self.keys, train, self.options.window, stable=self.options.stable, looseness=self.looseness
             )
             start = objective.first_point()
-            best, count = start, 0
+            best, count, most = start, 0, 0
             for is_last in objective.phases():
                 if np.isinf(objective.error(best := objective.at(best.x))):
                     return Outcome(system, np.inf, count)
@@ -141,7 +143,7 @@ class Stage:
                 count += more
             theta = objective.theta(best.x)
             error = free_run_error(system, theta, stop or train)
-            outcome = Outcome(system.with_theta(theta), error, count, lacks_slopes=objective.lacks_slopes)
+            outcome = Outcome(system.with_theta(theta), error, count, (), objective.lacks_slopes, count >= most)
         if self.tries_looser and objective.level(best) > (1 - _BRISK) * objective.level(start):
             other = replace(self, looseness=LOOSE, tries_looser=False).run()
             return other if MARGIN * other.error < outcome.error else outcome

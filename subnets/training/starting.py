@@ -1,7 +1,7 @@
 """The parameters from which blocks start."""
 
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,12 @@ from ..blocks.block import Outputs
 from ..graph.kernels import Key
 from ..graph.system import System, declared
 from ..graph.tape import Record, lagged, now
+
+_DRAWS = 64
+_DECADES, _JITTER = (
+    3,
+    0.3,
+)  # the furthest that a draw scales its parameters together, and the deviation of each from that
 
 
 def _joined(tables: Sequence[Floats]) -> Floats:
@@ -41,3 +47,22 @@ def started(
         start = block.start(outputs, x, y, np.random.default_rng([seed, restart, zlib.crc32(repr(outputs).encode())]))
         values |= {key: start[key[1]] for key in declared(system.graph, [outputs]) if key not in kept}
     return replace(system, values=values)
+
+
+def rescaled(
+    system: System, keys: Collection[Key], error: Callable[[System], float], seed: int, restart: int
+) -> System:
+    """Another start for physics parameters: of many random rescalings, the one with the least `error`.
+
+    A poor guess is most often in the wrong unit, which is one factor on several constants. So each draw scales a random
+    subset together. Signs and bounds are kept.
+    """
+    rng, (places, *_, low, high) = np.random.default_rng([seed, restart]), system.free(keys)
+    draws = []
+    for _ in range(_DRAWS):
+        is_scaled = rng.random(len(places)) < np.sqrt(rng.random())
+        decades = is_scaled * rng.uniform(-_DECADES, _DECADES) + _JITTER * rng.normal(size=len(places))
+        theta = system.theta.copy()
+        theta[places] = np.clip(theta[places] * 10**decades, low, high)
+        draws.append(system.with_theta(theta))
+    return min(draws, key=lambda draw: np.nan_to_num(error(draw), nan=np.inf))

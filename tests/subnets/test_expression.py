@@ -33,7 +33,8 @@ def test_arithmetic(text, expected):
 
 def test_thousands_of_arguments_compile():
     text = f"max({', '.join(['a'] * 1500 + ['b'] + ['a'] * 1500)})"
-    assert float64(jax.jit(jax.grad(lambda b: Expression(text)({"a": 1.0, "b": b}))))(2.0) == 1
+    slope = jax.jit(jax.grad(lambda b: Expression(text)({"a": b / 2, "b": b})))
+    assert float64(lambda: float(slope(2.0)))() == 1
 
 
 def test_any_tag_or_reserved_word_can_be_a_name():
