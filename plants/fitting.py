@@ -111,7 +111,7 @@ class Material:
         examined = {name: list(dict.fromkeys(own)) for name, own in taps.items() if self.graph.memory}
         return Outliers.suspected(self.raw, examined)
 
-    def revised(self, system: System) -> "Material | None":
+    def revised(self, system: System) -> Material | None:
         """With the bad readings as the fitted `system` sees them. None if it was fitted without just those."""
         judged = self.outliers.judged_by(system) if self.is_cleaned else None
         return judged and replace(self, judged=judged)

@@ -15,7 +15,7 @@ _LARGE = 0.15  # of that range, or half a standard deviation. Smaller errors in 
 _USUAL, _LEAP = 0.9, 4  # a leap is so many times this quantile of the changes: nine standard deviations of white noise
 # An excursion is so many times that quantile of the errors. At 3, linear models of the boiler record drop real peaks.
 _ISOLATED = 5
-_AT_ONCE = 2 / 3  # of its size: how much of an excursion at a record's end one leap must cover
+_AT_ONCE = 2 / 3  # of an excursion's height. At a half, four times as many real peaks of a simulated column are dropped
 
 
 def excursions(readings: Sequence[Floats], predictions: Sequence[Floats] | None = None) -> list[Floats]:
@@ -34,21 +34,26 @@ def excursions(readings: Sequence[Floats], predictions: Sequence[Floats] | None 
     low, high = np.nanquantile(np.concatenate(readings), _BODY)
     least, fastest = _LARGE * (high - low), _LEAP * np.quantile(np.concatenate(rates), _USUAL)
     errors = [error[read] for error, read in zip(errors, rows, strict=True)]
-    if predictions is None:
-        apart, far = [error - np.clip(error, low, high) for error in errors], least
-    else:
-        apart = [error - scipy.ndimage.median_filter(error, 2 * LONGEST + 1, mode="mirror") for error in errors]
-        far = max(least, _ISOLATED * np.quantile(np.abs(np.concatenate(apart)), _USUAL))
-    for size, series, error, read, rate, distances in zip(sizes, readings, errors, rows, rates, apart, strict=True):
+    far = least
+    if predictions is not None:
+        far = max(least, _ISOLATED * np.quantile(np.abs(np.concatenate(list(map(_heights, errors)))), _USUAL))
+    for size, series, error, read, rate in zip(sizes, readings, errors, rows, rates, strict=True):
         jumps = np.abs(np.diff(error))
         # Where it is the prediction that jumps, as with a wrong dead time, the reading is not at fault.
         leaps = (rate > fastest) & (jumps > least) & (np.abs(np.diff(series[read])) > jumps / 2)
         if high > low and leaps.any():
+            distances = error - np.clip(error, low, high) if predictions is None else _heights(error)
             is_far = np.abs(distances) > far
-            size[read] = distances * (
-                is_far & _leaps_out_and_back(leaps, is_far) & ~_is_transient(is_far, distances, jumps)
-            )
+            is_bad = is_far & _leaps_out_and_back(leaps, is_far)
+            if predictions is None:
+                is_bad &= _is_abrupt(is_far, error, np.maximum(np.abs(_heights(error)), np.abs(distances)))
+            size[read] = distances * is_bad
     return sizes
+
+
+def _heights(series: Floats) -> Floats:
+    """Over the running median."""
+    return series - scipy.ndimage.median_filter(series, 2 * LONGEST + 1, mode="mirror")
 
 
 def _leaps_out_and_back(leaps: Flags, is_far: Flags) -> Flags:
@@ -62,13 +67,17 @@ def _leaps_out_and_back(leaps: Flags, is_far: Flags) -> Flags:
     return ((lengths <= LONGEST) & is_far[ends - lengths] & is_far[ends - 1])[stretches]
 
 
-def _is_transient(is_far: Flags, distances: Floats, jumps: Floats) -> Flags:
-    """Whether each reading belongs to a start-up or a final rise: far out at an end, and getting there by steps."""
-    result = np.zeros(len(is_far), bool)
-    for way in (slice(None), slice(None, None, -1)):
-        count = int(np.argmin(np.r_[is_far[way], False]))
-        if count and jumps[way][:count].max() < _AT_ONCE * np.abs(distances[way][:count]).max():
-            result[way][:count] = True
+def _is_abrupt(is_far: Flags, series: Floats, heights: Floats) -> Flags:
+    """Whether each reading is in a far run that gains most of its height in one sample, and loses it in one.
+
+    A plant gets there and back by steps. At a record's end, there is only one way to judge.
+    """
+    result = np.zeros(len(series), bool)
+    for run in spans(is_far):
+        changes = np.diff(series[max(run.start - 1, 0) : run.stop + 1])
+        slower, quicker = sorted([changes.max(), -changes.min()])
+        is_at_an_end = run.start == 0 or run.stop == len(series)
+        result[run] = (quicker if is_at_an_end else slower) >= _AT_ONCE * heights[run].max()
     return result
 
 

@@ -34,7 +34,7 @@ class Outliers:
     """The outputs' peaks that follow the inputs too regularly to be bad readings, whatever a model makes of them."""
 
     @classmethod
-    def suspected(cls, raw: Sequence[Record], taps: Mapping[str, Sequence[Tap]]) -> "Outliers":
+    def suspected(cls, raw: Sequence[Record], taps: Mapping[str, Sequence[Tap]]) -> Outliers:
         """Those that stand out with no model."""
         inputs = dict.fromkeys(tap.signal for reads in taps.values() for tap in reads)
         gross = {name: np.concatenate(excursions([record[name] for record in raw])) for name in (*taps, *inputs)}
@@ -55,7 +55,7 @@ class Outliers:
                 result = result._with_false_inputs(name, {other: gross[other] for other in inputs})
         return result
 
-    def _with_false_inputs(self, name: str, gross: Mapping[str, Floats]) -> "Outliers":
+    def _with_false_inputs(self, name: str, gross: Mapping[str, Floats]) -> Outliers:
         """An input's `gross` excursions are false if the outputs fit better without them.
 
         The largest are also tried on their own, since a log may have real pulses beside them.
@@ -91,7 +91,7 @@ class Outliers:
                     record[name] = without if name in self.taps else bridged(without)
         return list(records)
 
-    def judged_by(self, system: System) -> "Outliers | None":
+    def judged_by(self, system: System) -> Outliers | None:
         """By a model of the `cleaned` records. None if it agrees with them."""
         if not self.taps:
             return None
