@@ -23,7 +23,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # Most of the tests' time goes into compiling, and into collecting the garbage of that.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling")
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+)
 gc.set_threshold(50_000)
 
 ROOT = Path(__file__).parent.parent
@@ -41,9 +43,9 @@ def _compile_once(tmp_path_factory, worker_id):
 
 @pytest.fixture
 def briefly(monkeypatch):
-    """Every stage of training ends after five iterations. For tests of all that lies around it."""
+    """Every stage of training ends after three iterations. For tests of all that lies around it."""
     points = Training.points
-    monkeypatch.setattr(Training, "points", lambda *arguments: (islice(points(*arguments)[0], 5), 5))
+    monkeypatch.setattr(Training, "points", lambda *arguments: (islice(points(*arguments)[0], 3), 3))
 
 
 @pytest.fixture

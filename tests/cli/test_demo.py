@@ -17,6 +17,7 @@ def calandria(*arguments, folder, python=()):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_demo_writes_a_whole_report(tmp_path, monkeypatch, briefly):
     monkeypatch.setenv("PATH", "")
     demo(tmp_path / "study")

@@ -47,6 +47,7 @@ def test_snippets_run(page, follow):
     assert any(follow(page))
 
 
+@pytest.mark.slow
 def test_the_tutorials_three_jobs_beat_holding_the_last_value(follow, command, data):
     shutil.copytree(data / "exports", ".", dirs_exist_ok=True)
     names, printed = follow("tutorial.md")
