@@ -21,6 +21,15 @@ from .excursions import excursions, spans
 
 _OWN_LAGS = 3  # of the ARX models that judge an input
 _BETTER = 0.01  # the relative fall in their error variance for which an input's excursions are taken to be false
+# A model will meet an input's small glitches in use too, so it may learn them. In standard deviations of the other
+# readings: without its glitches of up to 6, the winding record's free-run error grows from 0.23 to 0.27.
+_GROSS = 8
+
+
+def _gross_only(raw: Sequence[Record], name: str, sizes: Floats) -> Floats:
+    """Of an input's excursions, those that are very large, or that read exactly zero as a failed transmitter does."""
+    readings = np.concatenate([record[name] for record in raw])
+    return sizes * ((np.abs(sizes) > _GROSS * np.nanstd(readings[sizes == 0])) | (readings == 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +58,10 @@ class Outliers:
             if reads and own.any():
                 real[name] = follows_extremes(raw, reads, own)
                 sizes[name] = gross[name] * ~(real[name] | answers_pulses(raw, reads, own))
-        result = cls(raw, taps, sizes, real)
+        result, doubted = cls(raw, taps, sizes, real), {name: _gross_only(raw, name, gross[name]) for name in inputs}
         for name in inputs:
-            if gross[name].any():
-                result = result._with_false_inputs(name, {other: gross[other] for other in inputs})
+            if doubted[name].any():
+                result = result._with_false_inputs(name, doubted)
         return result
 
     def _with_false_inputs(self, name: str, gross: Mapping[str, Floats]) -> Outliers:
