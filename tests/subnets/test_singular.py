@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calandria.plants import Plant, load
-from calandria.subnets import Physics
+from calandria.subnets import Dense, Physics
 
 
 def test_a_tank_that_stays_below_its_overflow_gives_its_constant(levels):
@@ -39,6 +39,18 @@ def test_slopes_that_overflow_are_reported(trainer, tmp_path):
     model = load(tmp_path / "model.cal")
     assert any("'y' met slopes that are not finite" in note for note in model.notes)
     assert model.estimates().loc["k", "reason"] == "the slopes of the fit are not finite"
+
+
+def test_a_net_may_divide_by_a_hidden_state_that_is_never_zero(levels):
+    """Before a record's first row that state is a placeholder of zero, and a limit makes the result there finite."""
+    feed = levels(np.random.default_rng(0), 200, 0.5, 1.5)
+    blocks = {"x": Physics("k * feed / V - 0.1 * x", params={"k": 0.4}, low=0), "V": Physics("0.01 * feed", initial=1)}
+    inputs = pd.DataFrame({"feed": feed})
+    log = inputs.assign(x=Plant(blocks).as_designed({"feed": 1, "x": 4}).simulate(inputs, initial={"x": 1})["x"])
+    hybrid = blocks | {"rate": Dense(["feed / V"], lags=0, hidden=2), "x": Physics("rate - 0.1 * x", low=0)}
+    model = Plant(hybrid).fit(log, iterations=8)
+    assert model.notes == ()
+    assert (model.simulate(log)["x"] - log["x"]).std() < 0.02 * log["x"].std()
 
 
 def test_a_parameter_that_cannot_leave_zero_is_named(linear_log):

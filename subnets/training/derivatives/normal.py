@@ -72,8 +72,8 @@ def flat(xp: Array, arrays: Array, lead: tuple[int, ...]) -> Array:
 
 
 @partial(jax.jit, inline=True)  # traced once, for all that use it
-def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[Array, Array]:
-    """By the group's parameters, flat, and by all values, ``[outputs, values]``."""
+def _group_derivatives(group: Group, parameters: Array, values: Array, is_free: Array) -> tuple[Array, Array]:
+    """By the group's parameters, flat, and by all values, ``[outputs, values]``. Outputs that are forced have none."""
     sources = sum(leaf.size for leaf in jax.tree.leaves(parameters)) // len(group.taps)
     jacobian = jax.jacrev if group.width <= max(4, sources // 4) else jax.jacfwd
 
@@ -84,9 +84,11 @@ def _group_derivatives(group: Group, parameters: Array, values: Array) -> tuple[
     (by_parameters, by_taps), is_defined = jax.vmap(jacobian(kernel, argnums=(0, 2), has_aux=True))(
         parameters, group.constants, take(values, group.taps)
     )
-    # A result that is not finite either makes the cost infinite, or is not used and must not spoil the others' slopes.
-    by_parameters = jnp.where(is_defined, flat(jnp, by_parameters, (len(group.taps), group.width)), 0)
-    by_values = jnp.where(is_defined, by_taps, 0) @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
+    # A forced result is not used, and its slopes can be NaN: before the first row, the delay line holds placeholders.
+    # One that is not finite either makes the cost infinite, or is not used either.
+    is_used = is_defined & is_free.reshape(is_defined.shape)
+    by_parameters = jnp.where(is_used, flat(jnp, by_parameters, (len(group.taps), group.width)), 0)
+    by_values = jnp.where(is_used, by_taps, 0) @ jax.nn.one_hot(group.taps, len(values), dtype=by_taps.dtype)
     return by_parameters.ravel(), by_values.reshape(-1, len(values))
 
 
@@ -95,13 +97,17 @@ def local_derivatives(
 ) -> Array:
     """One row's local derivatives by parameters, and its K."""
     n, values = len(row), jnp.concatenate([jnp.zeros(1), row, line, exogenous])
-    parts = [_group_derivatives(group, own, values) for group, own in zip(program.groups, parameters, strict=True)]
-    by_values = jnp.concatenate([part[1] for part in parts])
     is_free = jnp.isnan(forced)[:, None]
+    by_group = jnp.split(is_free, np.cumsum([len(group.taps) * group.width for group in program.groups])[:-1])
+    parts = [
+        _group_derivatives(group, own, values, free)
+        for group, own, free in zip(program.groups, parameters, by_group, strict=True)
+    ]
+    by_values = jnp.concatenate([part[1] for part in parts])
     direct = jnp.hstack([jnp.eye(n), by_values[:, 1 + n : 1 + n + len(line)]]) * is_free
     gain = direct
     for _ in program.stages[1:]:
-        gain = direct + (by_values[:, 1 : 1 + n] * is_free) @ gain
+        gain = direct + by_values[:, 1 : 1 + n] @ gain
     return jnp.concatenate([jnp.zeros(1), *(part[0] for part in parts)]), gain
 
 
