@@ -18,7 +18,7 @@ _PATIENCE = 5  # the fewest repeats of a reading that can be frozen
 def input_instrument(point: OperatingPoint, name: str, valid: Range | None) -> Instrument:
     seen, spread = point.seen(name), point.spread(name)
     gate = max(_INPUT_GATE * spread, 0 if seen == OPEN else 2 * (seen[1] - seen[0]))
-    return Instrument(valid or OPEN, valid or default_valid(seen), seen, spread, gate=gate, reach=gate)
+    return Instrument(valid or OPEN, valid or default_valid(seen), seen, spread, gate=gate, reach=gate, is_input=True)
 
 
 def output_instrument(

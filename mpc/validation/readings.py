@@ -50,6 +50,8 @@ class Instrument:
     """How far that load can move it in two samples."""
     patience: int | None = None
     """The fewest repeats that show a frozen reading where the model expects movement. None never finds one."""
+    is_input: bool = False
+    """No model predicts an input. It may go at once to any value of its training data, as a pump that stops does."""
 
     def screen(self, value: float) -> Fault | None:
         """The faults that need no history."""

@@ -140,8 +140,11 @@ class Sensor:
         return None
 
     def _is_at_rail(self, reading: float, origin: float) -> bool:
+        instrument = self.instrument
+        if instrument.is_input and distance(reading, instrument.seen) <= _MOVEMENT * instrument.spread:
+            return False
         travel = abs(reading - origin) if math.isfinite(origin) else 0
-        return self.instrument.is_at_rail(reading, max(_SIGMAS / 2 * self.instrument.noise, _RAIL * travel))
+        return instrument.is_at_rail(reading, max(_SIGMAS / 2 * instrument.noise, _RAIL * travel))
 
     def _starts_failed(self, reading: float) -> bool:
         """With nothing before it, a reading can only be compared with the training data."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calandria.mpc import CV, MV, Controller, Fault, Reading, closed_loop
+from calandria.mpc import CV, MV, Controller, Fault, Reading, SoftSensor, closed_loop
 from calandria.mpc.validation.readings import Instrument
 from calandria.mpc.validation.sensors import Sensor
 from calandria.plants import Plant
@@ -121,3 +121,14 @@ def test_a_lost_output_holds_its_own_inputs_and_a_critical_one_holds_all(two_loo
 def test_operating_limits_say_nothing_about_a_sensor(controlling, drive):
     run = drive(controlling({"low": 49, "high": 51}, {"low": 59.9, "high": 60.1}), 100, load=lambda t: 12 * (t > 20))
     assert set(run["status"]) == {"ok", "limit given up"}
+
+
+@pytest.mark.parametrize(("lowest", "is_believed"), [(0, True), (3, False)])
+def test_an_input_that_falls_to_zero_is_believed_if_it_did_so_in_training(lowest, is_believed):
+    log = pd.DataFrame({"dose": np.linspace(lowest, 6, 40), "y": np.linspace(0, 12, 40)})
+    sensor = SoftSensor(Plant({"y": Physics("dose - 0.5 * y")}).as_designed(log))
+    sensor.step({"dose": 6, "y": 12})
+    for dose in [6] * 5 + [0] * 30:
+        estimate = sensor.step({"dose": dose})
+    assert estimate.values["y"] == pytest.approx(0 if is_believed else 12, abs=0.01)
+    assert ("bad sensor" not in estimate.status) == is_believed
