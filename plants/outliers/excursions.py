@@ -38,9 +38,9 @@ def excursions(readings: Sequence[Floats], predictions: Sequence[Floats] | None 
     if predictions is not None:
         far = max(least, _ISOLATED * np.quantile(np.abs(np.concatenate(list(map(_heights, errors)))), _USUAL))
     for size, series, error, read, rate in zip(sizes, readings, errors, rows, rates, strict=True):
-        jumps = np.abs(np.diff(error))
+        jumps, own_jumps = np.abs(np.diff(error)), np.diff(series[read]) * np.sign(np.diff(error))
         # Where it is the prediction that jumps, as with a wrong dead time, the reading is not at fault.
-        leaps = (rate > fastest) & (jumps > least) & (np.abs(np.diff(series[read])) > jumps / 2)
+        leaps = (rate > fastest) & (jumps > least) & (own_jumps > jumps / 2)
         if high > low and leaps.any():
             distances = error - np.clip(error, low, high) if predictions is None else _heights(error)
             is_far = np.abs(distances) > far

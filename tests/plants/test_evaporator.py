@@ -100,6 +100,10 @@ def test_the_nets_halve_the_error_of_least_squares(water_trials, water_nets):
     assert score["nets"] < 0.5 * score["arx"]
 
 
+def test_no_clean_reading_is_left_out_where_the_wiring_lags_a_step(water_nets):
+    assert water_nets.outliers.empty
+
+
 def test_the_analytical_model_rests_near_the_simulator(water, water_trials):
     model = analytical_evaporator().as_designed(water_trials[0].log)
     gap = (model.steady_state(water.nominal) - pd.Series(water.nominal)).dropna().abs()
