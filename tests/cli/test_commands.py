@@ -155,6 +155,7 @@ def test_run_advises_along_a_log(run):
     assert (advice["u"] - log["FIC-1.PV"].shift()).corr(log["y"]) < -0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", ["newell-lee", "quadruple-tank"])
 def test_a_reference_plants_project_is_ready(run, plant, briefly):
     run(f"trial {plant} --out ready")

@@ -79,11 +79,13 @@ def test_a_weaker_push_reaches_the_same_optimum_later(linear_model):
     assert [quick.iloc[-1], slow.iloc[-1]] == pytest.approx([16, 16], abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_shell_column_settles_on_its_limits_with_the_claimed_dead_time(column):
     case, controller = column
     assert swing(case, controller, later=2 * (controller.horizon // 10), steps=400) < 0.03
 
 
+@pytest.mark.slow
 def test_and_with_one_gain_too_high(column):
     assert swing(*column, factors=one_gain(3, 2, 1.3), steps=400) < 0.03
 
