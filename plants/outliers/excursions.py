@@ -38,7 +38,8 @@ def excursions(readings: Sequence[Floats], predictions: Sequence[Floats] | None 
     if predictions is not None:
         far = max(least, _ISOLATED * np.quantile(np.abs(np.concatenate(list(map(_heights, errors)))), _USUAL))
     for size, series, error, read, rate in zip(sizes, readings, errors, rows, rates, strict=True):
-        jumps, own_jumps = np.abs(np.diff(error)), np.diff(series[read]) * np.sign(np.diff(error))
+        changes = np.diff(error)
+        jumps, own_jumps = np.abs(changes), np.diff(series[read]) * np.sign(changes)
         # Where it is the prediction that jumps, as with a wrong dead time, the reading is not at fault.
         leaps = (rate > fastest) & (jumps > least) & (own_jumps > jumps / 2)
         if high > low and leaps.any():
